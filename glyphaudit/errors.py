@@ -1,0 +1,25 @@
+"""The errors that users see. A message names the file, the cause and the next step."""
+
+
+class GlyphauditError(Exception):
+    """`code` is stable, for scripts; `exit_status` is what the command line returns."""
+
+    exit_status = 1
+    code = "error"
+
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code or self.code
+
+
+class Refused(GlyphauditError):
+    """A check failed, or a rule forbids the step."""
+
+    code = "refused"
+
+
+class InputError(GlyphauditError, ValueError):
+    """A file or an argument cannot be used."""
+
+    exit_status = 2
+    code = "unusable-input"
