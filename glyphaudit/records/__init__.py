@@ -1,0 +1,1 @@
+"""The record format and its rules. Nothing here does I/O."""

@@ -1,0 +1,26 @@
+"""Files, recorded by reference: the digest is the identity, and the path is a hint."""
+
+from typing import Literal
+
+from glyphaudit.records.base import Count, Digest, Model
+from glyphaudit.records.reading import Found, Reading
+
+
+class FileRef(Model):
+    path: str  # POSIX, relative to the ledger
+    sha256: Digest  # of a file's bytes, or of the manifest of a folder or selection
+    size: Count
+    form: Literal["file", "folder", "selection"] = "file"  # a selection is some files under `path`: a glob's matches
+    ignored: list[str] | None = None  # name patterns left out of a folder
+    tensors_sha256: Digest | None = None  # of names, types, shapes and values: survives re-saving
+
+
+class Images(Model):
+    """A split or a set of samples."""
+
+    file: FileRef
+    reading: Reading
+    found: Found  # `count` is this set's own, where splits share a file
+    manifest: Digest  # of its ImageManifest
+    labels: FileRef | None = None
+    labelled: bool = False  # by `labels`, by class folders, by a column or by the metadata
