@@ -1,0 +1,1 @@
+"""The GlyphLab data generator and the small models."""
