@@ -1,0 +1,31 @@
+"""Tell a file's format from its first bytes."""
+
+import re
+
+PICTURES = ("png", "jpeg", "webp", "bmp", "tiff")
+COMPRESSED = ("gzip", "bzip2", "xz")
+ARRAYS = ("npy", "npz", "idx", "safetensors", "pt")
+
+_SIGNATURES = {
+    "png": rb"\x89PNG\r\n\x1a\n",
+    "jpeg": rb"\xff\xd8\xff",
+    "npy": rb"\x93NUMPY",
+    "tar": rb".{257}ustar(?:\x0000|  \x00)",  # early, because a tar starts with any file name
+    "safetensors": rb".{4}\x00{4}\{[\s\"}]",  # early, because it starts with any length
+    "webp": rb"RIFF.{4}WEBP",
+    "bmp": rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\x00{3}",  # with the header's size: a caption may start with "BM"
+    "tiff": rb"II[*+]\x00|MM\x00[*+]",
+    "idx": rb"\x00\x00[\x08\x09\x0b-\x0e][\x01-\x04]",
+    "pt": rb"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19",  # before torch 1.6; since then it is a zip
+    "zip": rb"PK\x03\x04|PK\x05\x06",
+    "gzip": rb"\x1f\x8b\x08",
+    "bzip2": rb"BZh[1-9]1AY&SY",
+    "xz": rb"\xfd7zXZ\x00",
+    "parquet": rb"PAR1\x15",
+}
+_ANY_SIGNATURE = re.compile(b"|".join(b"(?P<%b>%b)" % (name.encode(), s) for name, s in _SIGNATURES.items()), re.DOTALL)
+
+
+def format_of(data: memoryview) -> str | None:
+    match = _ANY_SIGNATURE.match(data)
+    return match.lastgroup if match else None
