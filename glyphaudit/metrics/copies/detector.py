@@ -1,0 +1,87 @@
+"""Match images with train: look candidates up, align them, and score the best against the rest."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from glyphaudit.errors import InputError
+from glyphaudit.metrics.copies.align import align, warp
+from glyphaudit.metrics.copies.calibration import calibrate
+from glyphaudit.metrics.copies.frame import Frame
+from glyphaudit.metrics.copies.matches import Matches
+from glyphaudit.metrics.copies.poses import alignment, pillow_coefficients, pose
+from glyphaudit.metrics.copies.scores import score
+from glyphaudit.metrics.copies.search import Candidates, Search
+from glyphaudit.metrics.kernel import map_blocks, spans
+from glyphaudit.metrics.rows import Array, Floats
+from glyphaudit.progress import stage
+
+LEAST_TRAIN = 8
+SEARCH_BLOCK = 1024
+ALIGN_BLOCK = 32
+
+
+class CopyDetector:
+    """An index of train. Images are N x C x H x W, as uint8 or as floats in [0, 1].
+
+    `train_groups` has one label per train image, such as its scene: other views of a source are not its neighbours.
+    """
+
+    def __init__(self, train: Array, seed: int = 0, train_groups: ArrayLike | None = None) -> None:
+        train = np.asarray(train)
+        self._frame = Frame.of(train)
+        groups = np.arange(len(train)) if train_groups is None else np.asarray(train_groups)
+        if groups.shape != (len(train),):
+            raise InputError(
+                f"`train_groups` has shape {groups.shape}. Give one label for each of {len(train)} images."
+            )
+        with stage("indexing train for copies"):
+            thumbnails, digests = self._frame.reduce(train)
+            # Sorting by digest drops exact repeats, and makes everything seeded independent of train's order.
+            self._digests, self._train_rows = np.unique(digests, return_index=True)
+            if len(self._digests) < LEAST_TRAIN:
+                raise InputError(
+                    f"Train has {len(self._digests)} different images. The copy detector needs at least {LEAST_TRAIN}."
+                )
+            self._train, self._groups = thumbnails[self._train_rows], groups[self._train_rows]
+            self._search = Search(self._frame, self._train, seed)
+
+    def match(self, images: Array) -> Matches:
+        """Each image's likeliest source. A row depends on that image and on train alone."""
+        images, frame = np.asarray(images), self._frame
+        if Frame.of(images) != frame:
+            raise InputError(
+                f"The images are {images.shape[1:]} and train's are {frame.channels, frame.height, frame.width}. "
+                "Give both one shape."
+            )
+        thumbnails, digests = frame.reduce(images)
+        twins = np.searchsorted(self._digests, digests).clip(max=len(self._digests) - 1)
+        identical = self._digests[twins] == digests
+        rows, poses, scores = twins, np.tile(pose(), (len(images), 1, 1)), np.tile([0.0, 0, 0, 1], (len(images), 1))
+        new = np.flatnonzero(~identical)
+        blocks = [new[span] for span in spans(len(new), SEARCH_BLOCK)]
+        results = map_blocks(lambda block: self._match_block(thumbnails[block]), blocks, "looking for copies")
+        for block, result in zip(blocks, results, strict=True):
+            rows[block], poses[block], scores[block] = result
+        affine = pillow_coefficients(poses, frame.width, frame.height)
+        return Matches(self._train_rows[rows], identical, *alignment(poses), affine, *scores.T)
+
+    def _match_block(self, thumbnails: Array) -> tuple[Array, Floats, Floats]:
+        found = self._search.candidates(thumbnails)
+        parts = []
+        for span in spans(len(thumbnails), ALIGN_BLOCK):
+            images = thumbnails[span].astype(np.float32)
+            best = align(self._frame, images, self._train, Candidates(found.rows[span], found.poses[span]))
+            families, groups = self._search.families[best.rows], self._groups[best.rows]
+            others = (families[:, 1:] != families[:, :1]) & (groups[:, 1:] != groups[:, :1])
+            scores = score(self._frame, images, *warp(self._frame, self._train, best), others)
+            parts.append((best.rows[:, 0], best.poses[:, 0], scores))
+        rows, poses, scores = map(np.concatenate, zip(*parts, strict=True))
+        return rows, poses, scores
+
+
+def memorization_rate(*, generated: Array, train: Array, real: Array, false_alarm_rate: float = 0.01) -> float:
+    """The share of `generated` that is flagged as a copy of `train`, calibrated on the unseen images in `real`."""
+    if not len(generated):
+        raise InputError("`generated` has no images. Give at least one.")
+    detector = CopyDetector(train)
+    return float(calibrate(detector.match(real), false_alarm_rate).flags(detector.match(generated)).mean())
