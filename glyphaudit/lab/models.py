@@ -38,11 +38,11 @@ class LabModel:
     def __init__(self, weights: bytes) -> None:
         blueprint, model = unpack(weights)
         self._model = model.to(current().device).requires_grad_(False)
-        self._labels = np.array(blueprint.labels, np.int64)
+        self._labels = np.array(blueprint.labels)
         self.shape = blueprint.shape
         self.likelihood_method = model.likelihood_method
 
-    def sample(self, count: int, seed: int) -> tuple[NDArray[np.uint8], NDArray[np.int64] | None]:
+    def sample(self, count: int, seed: int) -> tuple[NDArray[np.uint8], Array | None]:
         """The images are the decoder's means, without the pixel noise that the likelihood allows for."""
         if count < 1:
             raise InputError(f"Cannot draw {count} samples. Ask for at least one.")
@@ -128,7 +128,7 @@ def _blueprint(architecture: str, train: Array, labels: Array | None) -> Bluepri
         return Blueprint.model_validate({"architecture": architecture, "shape": train.shape[1:], "labels": known})
     except ValidationError as error:
         raise InputError(
-            f"Lab models take up to {MAX_CHANNELS} channels, sides of {MAX_SIDE} and {MAX_CLASSES} integer labels, "
+            f"Lab models take up to {MAX_CHANNELS} channels, sides of {MAX_SIDE} and {MAX_CLASSES} int or text labels, "
             f"not shape {train.shape[1:]} with {len(known)} labels. Reduce the images or the labels."
         ) from error
 

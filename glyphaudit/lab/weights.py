@@ -22,6 +22,8 @@ MAX_CLASSES = 1000
 METADATA_KEY = "glyphaudit.lab"
 
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
+Number = Annotated[int, Field(ge=-(2**63), lt=2**63, strict=True)]
+Text = Annotated[str, Field(max_length=1000)]
 
 
 class Blueprint(BaseModel):
@@ -30,7 +32,7 @@ class Blueprint(BaseModel):
     version: Literal[1] = 1
     architecture: str
     shape: tuple[Annotated[int, Field(ge=1, le=MAX_CHANNELS)], Side, Side]
-    labels: list[Annotated[int, Field(ge=-(2**63), lt=2**63)]] = Field(max_length=MAX_CLASSES)
+    labels: list[Number] | list[Text] = Field(max_length=MAX_CLASSES)
     """The label of each class that the model is conditioned on; empty when it is unconditional."""
 
     @property
