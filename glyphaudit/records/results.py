@@ -72,8 +72,10 @@ class Result(Model):
 class PlantedFault(Model):
     name: str
     description: str
+    samples: Count | None = None  # how many it drew
     values: dict[str, Number] = {}  # by figure key
     caught: dict[str, bool] = {}  # by figure key: did it tell this stand-in from real images?
+    fooled: list[str] = []  # the figures that read clearly better than on real images; they did not catch it
     verdicts: dict[Question, str] = {}
     cause: str | None = None  # why it could not be built
 

@@ -1,0 +1,109 @@
+"""The data behind the report's charts, and the table of every sample's likeliest source."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from glyphaudit.evaluation.comparison import Comparison
+from glyphaudit.evaluation.figures.classes import Classes, true_labels
+from glyphaudit.evaluation.panel import all_distances
+from glyphaudit.evaluation.view import View
+from glyphaudit.metrics.rows import Array
+from glyphaudit.records.results import ClassShare, Evidence, Figure, Histogram, Suspect
+
+PLANE_POINTS = 400
+BINS = 40
+SUSPECTS = 12
+MISSING_IMAGES = 24
+
+CopyTable = dict[str, list[Any]]
+
+
+def gather_evidence(c: Comparison, figures: Mapping[str, Figure]) -> Evidence:
+    """Only for figures that have a value, so nothing here can be inconclusive."""
+    known = {key: figure for key, figure in figures.items() if figure.value is not None}
+    parts: dict[str, Any] = {}
+    if "frechet.pixel_pca" in known:
+        parts["plane"] = {"real": _plane(c.evaluated), "samples": _plane(c.samples)}
+    if "diversity.ratio" in known:
+        train = c.reference.train.some(len(c.panel.samples), "panel")
+        series = {"samples": _pair_distances(c.panel.samples), "real": _pair_distances(train)}
+        parts["pair_distances"] = _histogram(series, c.training.pairs.epsilon)
+    if "memorization.protocol_rate" in known:
+        series = {"samples": c.samples.to_train}
+        if known["memorization.protocol_rate"].real is not None:
+            series["real"] = c.reference.unseen.to_train
+        parts["nearest_train_distances"] = _histogram(series, c.training.pairs.epsilon)
+    if "memorization.rate" in known:
+        series = {"samples": c.samples.matches.suspicion, "real": c.reference.calibration.suspicion}
+        parts |= {"copy_scores": _histogram(series, c.reference.calibration.threshold), "suspects": _suspects(c)}
+    missing = np.zeros(len(c.reference.paired), bool)
+    if "diversity.missing_modes" in known:
+        missing = c.standing.modes.missing
+        clearest = np.argsort(-c.standing.modes.confidence, kind="stable")[: min(MISSING_IMAGES, missing.sum())]
+        parts["missing_rows"] = c.reference.paired.images.rows[clearest].tolist()
+    if known.keys() & {"diversity.class_tv", "diversity.class_kl"}:
+        parts["classes"] = _class_shares(c, missing)
+    return Evidence(**parts)
+
+
+def copy_table(c: Comparison) -> CopyTable:
+    """One row per sample, in the order in which its files hold them."""
+    matches, calibration, screen = c.samples.matches, c.reference.calibration, c.training.screen
+    order = np.argsort(c.samples.images.rows)
+    columns = {
+        "source": screen.rows[matches.source],
+        "source_set": screen.set_numbers[matches.source],
+        "score": matches.suspicion.round(6),
+        "p_value": calibration.p_values(matches),
+        "flagged": calibration.flags(matches),
+    }
+    table = {name: column[order].tolist() for name, column in columns.items()}
+    return table | {"alignment": [screen.alignment(matches, row) for row in order]}
+
+
+def _plane(view: View) -> list[list[float]]:
+    points = view.projected[view.images.some(PLANE_POINTS, "plane"), :2]
+    return [[*point, 0.0][:2] for point in points.round(3).tolist()]  # train may span one direction only
+
+
+def _pair_distances(view: View) -> Array:
+    return all_distances(view.images.points, view.images.points)[np.triu_indices(len(view), 1)]
+
+
+def _histogram(series: Mapping[str, Array], threshold: float) -> Histogram:
+    ends = [threshold, *(end for values in series.values() for end in (values.min(), values.max()))]
+    low, high = min(ends), max(ends)
+    edges = np.linspace(low, max(high, low + 1e-3), BINS + 1)
+    shares = {name: (np.histogram(values, edges)[0] / len(values)).round(5).tolist() for name, values in series.items()}
+    return Histogram(edges=edges.round(6).tolist(), shares=shares, threshold=threshold)
+
+
+def _suspects(c: Comparison) -> list[Suspect]:
+    matches, calibration, screen = c.samples.matches, c.reference.calibration, c.training.screen
+    p_values, flags = calibration.p_values(matches), calibration.flags(matches)
+    return [
+        Suspect(
+            sample=int(c.samples.images.rows[row]),
+            source=int(screen.rows[matches.source[row]]),
+            source_set=int(screen.set_numbers[matches.source[row]]),
+            p_value=p_values[row],
+            flagged=bool(flags[row]),
+            alignment=screen.alignment(matches, row),
+            affine=matches.affine[row].round(5).tolist(),
+        )
+        for row in np.lexsort([-matches.suspicion, p_values])[:SUSPECTS]
+    ]
+
+
+def _class_shares(c: Comparison, missing: Array) -> list[ClassShare]:
+    classes = Classes.of(c)
+    real = classes.shares(classes.number(true_labels(c.evaluated)))
+    samples = classes.shares(classes.number(c.samples.predictions))
+    judged, count = classes.number(true_labels(c.reference.paired)), len(classes.names)
+    lacking = np.bincount(judged, missing, count) / np.maximum(np.bincount(judged, minlength=count), 1)
+    return [
+        ClassShare(name=str(name), real=real[n], samples=samples[n], missing=lacking[n])
+        for n, name in enumerate(classes.names)
+    ]

@@ -1,0 +1,107 @@
+"""The figures that rest on a classifier. Their `real` comes from unseen images, as the classifier has seen train."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from glyphaudit.evaluation.comparison import Comparison
+from glyphaudit.evaluation.figures.reading import NOT_NEGATIVE, Details, Reading, figure
+from glyphaudit.evaluation.inconclusive import attempt
+from glyphaudit.evaluation.resampling import LEAST_GROUPS, bootstrap_counts, deviation
+from glyphaudit.evaluation.view import View
+from glyphaudit.metrics.classes import inception_score, kl_divergence, total_variation
+from glyphaudit.metrics.classifier import DESCRIPTION
+from glyphaudit.metrics.rows import Array, Floats
+
+
+@dataclass(frozen=True)
+class Classes:
+    names: Array
+
+    @classmethod
+    def of(cls, c: Comparison) -> "Classes":
+        """Train's classes, and any that only the other real splits have."""
+        views = filter(None, (c.evaluated, c.reference.other))
+        return cls(np.unique(np.concatenate([c.training.classifier.classes, *map(true_labels, views)])))
+
+    def number(self, labels: Array) -> Array:
+        return np.searchsorted(self.names, labels)
+
+    def shares(self, numbers: Array, weights: Array | None = None) -> Floats:
+        counts = np.bincount(numbers, weights, len(self.names))
+        return np.asarray(counts / counts.sum())
+
+
+def true_labels(view: View) -> Array:
+    """The classifier stands in where a real split has no labels."""
+    return view.predictions if view.images.labels is None else view.images.labels
+
+
+def _classifier_details(c: Comparison) -> Details:
+    details: Details = {"classifier": DESCRIPTION}
+    unseen, _ = attempt(lambda: c.reference.unseen)
+    for name, view in (("accuracy", unseen), ("sample_label_agreement", c.samples)):
+        if view and view.images.labels is not None:
+            details[name] = float(np.mean(view.predictions == view.images.labels))
+    return details
+
+
+@figure("quality.inception_score")
+def score(c: Comparison) -> Reading:
+    def probabilities(view: View) -> Floats:
+        if c.contract.score_classifier == "train":
+            return view.probabilities
+        return c.training.features.networks["inception"].probabilities(view.features("inception"))
+
+    samples, sizes = probabilities(c.samples), {"samples": len(c.samples)}
+    found = inception_score(generated=samples)
+    details = _classifier_details(c) if c.contract.score_classifier == "train" else {"classifier": "Inception"}
+    details |= {"marginal_entropy": found.marginal_entropy, "conditional_entropy": found.conditional_entropy}
+
+    def real() -> float:
+        unseen = c.reference.unseen
+        unseen.images.require_groups(LEAST_GROUPS, "A real reading")
+        pool, random = probabilities(unseen), unseen.images.random("real score")
+        sizes["held_out"] = len(pool)
+        # The score is biased low in small sets, so a larger pool is cut down to the samples' size.
+        draws = c.reference.draws if len(pool) > len(samples) else 1
+        chosen = (random.permutation(len(pool))[: len(samples)] for _ in range(draws))
+        return float(np.mean([inception_score(generated=pool[rows]).score for rows in chosen]))
+
+    def error() -> float:
+        return deviation(inception_score(generated=samples[half]).score for half in c.samples.halves)
+
+    return Reading(found.score, error, real, sizes, details, bounds=(1, samples.shape[1]))
+
+
+def class_gap(gap: Callable[..., float], bounds: tuple[float, float], c: Comparison) -> Reading:
+    classes, sizes = Classes.of(c), dict(c.sizes)
+    real, samples = classes.number(true_labels(c.evaluated)), classes.number(c.samples.predictions)
+
+    def between(real_weights: Array | None, sample_weights: Array | None) -> float:
+        return gap(real=classes.shares(real, real_weights), generated=classes.shares(samples, sample_weights))
+
+    def between_real_sets() -> float:
+        """The generator's side is labelled by the classifier here too. A median, as KL can be infinite."""
+        unseen = c.reference.unseen
+        unseen.images.require_groups(LEAST_GROUPS, "A real reading")
+        random, draws = unseen.images.random("real classes"), c.reference.draws
+        truth, guesses = classes.number(true_labels(unseen)), classes.number(unseen.predictions)
+        as_real = bootstrap_counts(random, unseen.images.groups, c.evaluated.images.group_count, draws)
+        as_samples = bootstrap_counts(random, np.arange(len(unseen)), len(samples), draws)
+        sizes["held_out"] = len(unseen)
+        pairs = zip(as_real, as_samples, strict=True)
+        return float(
+            np.median([gap(real=classes.shares(truth, a), generated=classes.shares(guesses, b)) for a, b in pairs])
+        )
+
+    def error() -> float:
+        return deviation(map(between, c.evaluated.halves, c.samples.halves))
+
+    return Reading(between(None, None), error, between_real_sets, sizes, _classifier_details(c), bounds)
+
+
+figure("diversity.class_tv")(partial(class_gap, total_variation, (0, 1)))
+figure("diversity.class_kl")(partial(class_gap, kl_divergence, NOT_NEGATIVE))

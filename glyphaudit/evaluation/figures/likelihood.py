@@ -1,0 +1,69 @@
+"""How probable are unseen real images under the model?"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from glyphaudit.evaluation.comparison import Comparison
+from glyphaudit.evaluation.figures.reading import NOT_NEGATIVE, Details, Reading, beside_control, figure, no_real
+from glyphaudit.evaluation.inconclusive import Inconclusive
+from glyphaudit.metrics.rows import Array, Floats
+
+NO_TRUE_DENSITY = "The real images' own density is unknown, so there is no real reading."
+
+
+@figure("likelihood.model")
+def model(c: Comparison) -> Reading:
+    scores = c.model_scores
+    assert c.likelihood is not None
+    return Reading(
+        float(scores.mean()),
+        lambda: c.evaluated.error_of_mean(scores),
+        no_real(NO_TRUE_DENSITY),
+        {"real": len(scores)},
+        {"method": c.likelihood.method, "scale": c.likelihood.scale},
+        qualifier=c.likelihood.kind,
+    )
+
+
+@figure("likelihood.bits_per_dim")
+def bits_per_dim(c: Comparison) -> Reading:
+    nats = model(c)
+    per_bit = c.evaluated.images.dimension * math.log(2)
+    bits = replace(nats, value=-nats.value / per_bit, error=lambda: nats.error() / per_bit)
+    # One 8-bit level is 1/256 wide, and by Jensen's inequality the density at a random point in it bounds its mass.
+    return replace(bits, value=bits.value + 8, qualifier="bound") if nats.details["scale"] == "dequantised" else bits
+
+
+@figure("likelihood.reconstruction_mse")
+def reconstruction_mse(c: Comparison) -> Reading:
+    if c.likelihood is None:
+        raise Inconclusive("No model was given that reconstructs images.")
+    errors = c.likelihood.squared_errors(c.evaluated.images)
+    return Reading(
+        float(errors.mean()),
+        lambda: c.evaluated.error_of_mean(errors),
+        no_real("Real images in the generator's place reconstruct nothing, so there is no real reading."),
+        {"real": len(errors)},
+        bounds=NOT_NEGATIVE,
+    )
+
+
+@figure("likelihood.parzen")
+def parzen(c: Comparison) -> Reading:
+    bandwidths = c.standing.bandwidth_by_image[c.panel.real_rows, None]
+
+    def on_half(distances: Floats, real: Array) -> float:
+        sigma = bandwidths[real]
+        exponents = np.square(distances / sigma) / -2
+        peak = exponents.max(axis=1, keepdims=True)
+        # Clamped, as exp is slow where it underflows.
+        mean = np.exp(np.maximum(exponents - peak, -50)).mean(axis=1, keepdims=True)
+        return float(np.mean(peak + np.log(mean) - c.evaluated.images.dimension * np.log(sigma)))
+
+    details: Details = dict(zip(("bandwidth", "second_bandwidth"), c.standing.bandwidths, strict=False))
+    details["tuned_on"] = "val" if c.reference.tuning else "the other half of the evaluated split"
+    reading = beside_control(c, lambda s: float(s.log_densities.mean()), lambda: c.panel.error(on_half), details)
+    reading.sizes.update(c.panel.sizes, tuning=min(len(tuning) for tuning, _ in c.reference.folds))
+    return reading

@@ -1,0 +1,111 @@
+"""Do the samples look like real images?"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from glyphaudit.evaluation.comparison import Comparison
+from glyphaudit.evaluation.figures.reading import (
+    NOT_NEGATIVE,
+    Details,
+    Reading,
+    ball_reading,
+    beside_control,
+    figure,
+    paired_sizes,
+)
+from glyphaudit.evaluation.inconclusive import attempt
+from glyphaudit.evaluation.resampling import LEAST_GROUPS, bootstrap_counts, deviation
+from glyphaudit.metrics.frechet import frechet_distance, frechet_extrapolated, frechet_of_subsets
+from glyphaudit.metrics.kid import kid_of_subsets, kid_score
+from glyphaudit.metrics.rows import Array
+
+
+def _frechet_error(c: Comparison, real: Array, samples: Array) -> float:
+    halves = {"real_members": c.evaluated.halves, "generated_members": c.samples.halves}
+    return deviation(frechet_of_subsets(real=real, generated=samples, **halves))
+
+
+def _require_covariances(c: Comparison) -> None:
+    for view in (c.evaluated, c.samples):
+        view.images.require(2, "A covariance")
+
+
+@figure("frechet.pixel_pca")
+def pixel_pca(c: Comparison) -> Reading:
+    _require_covariances(c)
+    real, samples = c.evaluated.projected, c.samples.projected
+    sizes = c.sizes | {"train": len(c.training.train)}
+
+    def between_real_sets() -> float:
+        """Train cannot stand in here: its spread along its own components is inflated."""
+        views = c.reference.held_out
+        views[0].images.require_groups(LEAST_GROUPS, "A real reading")
+        pool = np.concatenate([view.projected for view in views])
+        groups = np.concatenate([view.images.groups + n * views[0].images.group_count for n, view in enumerate(views)])
+        random, draws = c.evaluated.images.random("real Fréchet"), c.reference.draws
+        as_real = bootstrap_counts(random, groups, max(2, c.evaluated.images.group_count), draws)
+        as_samples = bootstrap_counts(random, np.arange(len(pool)), len(samples), draws)
+        sizes["held_out"] = len(pool)
+        return float(
+            frechet_of_subsets(real=pool, generated=pool, real_members=as_real, generated_members=as_samples).mean()
+        )
+
+    value = frechet_distance(real=real, generated=samples)
+    details: Details = {"components": real.shape[1]}
+    return Reading(value, lambda: _frechet_error(c, real, samples), between_real_sets, sizes, details, NOT_NEGATIVE)
+
+
+def network_frechet(network: str, c: Comparison) -> Reading:
+    _require_covariances(c)
+    real, samples = c.evaluated.features(network), c.samples.features(network)
+    details: Details = {"network_sha256": c.training.features.networks[network].sha256, "features": real.shape[1]}
+    seed = c.samples.images.integer_seed("extrapolation")
+    extrapolated, _ = attempt(lambda: frechet_extrapolated(real=real, generated=samples, seed=seed))
+    if extrapolated is not None:
+        details["extrapolated"] = extrapolated
+    reading = beside_control(
+        c,
+        lambda s: frechet_distance(real=real, generated=(c.samples if s is c.standing else s.view).features(network)),
+        lambda: _frechet_error(c, real, samples),
+        details,
+    )
+    reading.sizes.update(c.sizes)
+    return replace(reading, bounds=NOT_NEGATIVE, qualifier=None)
+
+
+figure("frechet.dinov2")(partial(network_frechet, "dinov2"))
+figure("frechet.inception")(partial(network_frechet, "inception"))
+
+
+@figure("quality.kid")
+def kid(c: Comparison) -> Reading:
+    _require_covariances(c)
+    space, views, sizes = c.contract.features, (c.reference.paired, c.standing.view), paired_sizes(c)
+    real, samples = (view.projected if space == "pixels" else view.features(space) for view in views)
+    # The whole sets go in as one more subset, so that one pass gives the value and its spread.
+    members, _ = attempt(lambda: [np.vstack([np.ones(len(view), bool), view.halves]) for view in views])
+    if members is None:
+        values = np.array([kid_score(real=real, generated=samples)])
+    else:
+        values = kid_of_subsets(real=real, generated=samples, real_members=members[0], generated_members=members[1])
+
+    def error() -> float:
+        for view in views:
+            view.images.require_groups(LEAST_GROUPS, "An interval")
+        return deviation(values[1:])
+
+    details: Details = {"features": "principal components of pixels" if space == "pixels" else space}
+    qualifier = None if sizes == c.sizes else "estimate"
+    return Reading(float(values[0]), error, lambda: 0.0, sizes, details, qualifier=qualifier)  # type: ignore[arg-type]
+
+
+@figure("quality.precision")
+def precision(c: Comparison) -> Reading:
+    return ball_reading(c, "precision", c.standing.view.images.group_count)
+
+
+@figure("quality.density")
+def density(c: Comparison) -> Reading:
+    return ball_reading(c, "density", None)

@@ -1,0 +1,20 @@
+"""How a figure says that its inputs do not allow it."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from glyphaudit.errors import InputError
+
+T = TypeVar("T")
+
+
+class Inconclusive(InputError):
+    """Its message becomes the cause of a missing value. It never leaves the engine."""
+
+
+def attempt(compute: Callable[[], T]) -> tuple[T | None, str | None]:
+    """The result, or else the cause. The metrics' own refusals are causes too: a touch must not be lost to one."""
+    try:
+        return compute(), None
+    except InputError as refusal:
+        return None, str(refusal)

@@ -1,0 +1,78 @@
+"""Intervals for the figures that depend on pairs of real images and samples.
+
+Such a figure varies with both sets, so each half-sample must recompute it. That is done on a panel whose distances
+fit in memory. For large sets the panel is a seeded part, and the spread is scaled down by the root of its share.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from glyphaudit.evaluation.inconclusive import Inconclusive
+from glyphaudit.evaluation.resampling import deviation
+from glyphaudit.evaluation.view import View
+from glyphaudit.metrics.balls import BallFigures
+from glyphaudit.metrics.kernel import Points, reduce_rows
+from glyphaudit.metrics.rows import Array, Floats
+
+PANEL_IMAGES = 2000
+LEAST_SIDE = 300
+
+
+class Panel:
+    def __init__(self, real: View, samples: View) -> None:
+        share = min(1, PANEL_IMAGES / (len(real) + len(samples)))
+        self.real_rows, sample_rows = (
+            view.images.some(max(LEAST_SIDE, round(share * len(view))), "panel") for view in (real, samples)
+        )
+        self.real, self.samples = real.take(self.real_rows), samples.take(sample_rows)
+        self._scale = math.sqrt(max(len(self.real) / len(real), len(self.samples) / len(samples)))
+        self.sizes = {"interval_real": len(self.real), "interval_samples": len(self.samples)} if self._scale < 1 else {}
+
+    @cached_property
+    def across(self) -> Floats:
+        """Pixel distances, one row per real image."""
+        return all_distances(self.real.images.points, self.samples.images.points)
+
+    def error(self, figure: Callable[[Floats, Array], float]) -> float:
+        """The standard error of `figure(distances, real_mask)`, where `distances` is a half-sample of `across`."""
+        halves = zip(self.real.halves, self.samples.halves, strict=True)
+        return self._scale * deviation(figure(self.across[real][:, samples], real) for real, samples in halves)
+
+    def ball_error(self, name: str) -> float:
+        return self._scale * deviation(means[name] for means in self._ball_means)
+
+    @cached_property
+    def _ball_means(self) -> list[dict[str, float]]:
+        contract, real, samples = self.real.training.contract, self.real.points, self.samples.points
+        across = self.across if contract.features == "pixels" else all_distances(real, samples)
+        among_real, among_samples = all_distances(real, real), all_distances(samples, samples)
+        return [
+            _balls(among_real[a][:, a], across[a][:, b], among_samples[b][:, b], contract.neighbours).means()
+            for a, b in zip(self.real.halves, self.samples.halves, strict=True)
+        ]
+
+
+def all_distances(rows: Points, columns: Points) -> Floats:
+    return np.vstack(
+        reduce_rows(lambda _, tiles: np.hstack([tile.squared.sqrt().cpu().numpy() for tile in tiles]), rows, columns)
+    )
+
+
+def _balls(among_real: Floats, across: Floats, among_samples: Floats, k: int) -> BallFigures:
+    real_radii, different = _radii(among_real, k)
+    if different.sum() <= k:
+        raise Inconclusive(f"An interval needs {k + 1} different images in each half of the evaluated split.")
+    sample_radii, _ = _radii(among_samples, k)
+    inside, recalled = across < real_radii[:, None], (across < sample_radii).any(axis=1)
+    density = inside[different].sum(axis=0) / k
+    return BallFigures(inside.any(axis=0), density, recalled, inside.any(axis=1), real_radii, sample_radii)  # type: ignore[arg-type]
+
+
+def _radii(among: Floats, k: int) -> tuple[Floats, Array]:
+    """The distance to the kth nearest different image, and a mask with one of each image."""
+    different = (among == 0).argmax(axis=1) == np.arange(len(among))
+    k = min(k, int(different.sum()) - 1)
+    return np.partition(among if different.all() else among[:, different], k, axis=1)[:, k], different

@@ -1,0 +1,92 @@
+"""The real side of an evaluation: which real images play which part. It is shared by all sample sets."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from glyphaudit.evaluation.cohort import Cohort
+from glyphaudit.evaluation.inconclusive import Inconclusive
+from glyphaudit.evaluation.resampling import HALF_SAMPLES
+from glyphaudit.evaluation.standing import Standing
+from glyphaudit.evaluation.training import Training
+from glyphaudit.evaluation.view import View
+from glyphaudit.metrics.copies import Calibration, calibrate
+from glyphaudit.metrics.rows import Array
+from glyphaudit.records.base import SplitName
+
+# A smaller val cannot set a false-alarm rate of 5% or less, so nothing is tuned on it.
+LEAST_TUNING_GROUPS = 19
+TUNING_IMAGES = 1000
+
+
+class Reference:
+    def __init__(
+        self, training: Training, split: SplitName, evaluated: Cohort, val: Cohort | None, draws: int = HALF_SAMPLES
+    ) -> None:
+        self.training, self.contract, self.split, self.draws = training, training.contract, split, draws
+        self.train = View(training.train, training, draws)
+        self.evaluated = View(evaluated, training, draws)
+        # Val, where it is not the evaluated split.
+        self.other = None if val is None or split == "val" else View(val, training, draws)
+        self._controls: dict[int, Standing] = {}
+
+    @cached_property
+    def paired(self) -> View:
+        """The evaluated images that take part in work on pairs."""
+        return self.evaluated.some(self.contract.exact_pairs_up_to, "pairs")
+
+    @property
+    def unseen(self) -> View:
+        """Real images that the model was not trained on."""
+        if self.split != "train":
+            return self.evaluated
+        if self.other is None:
+            raise Inconclusive("Train is the evaluated split and there is no val, so no real image is unseen.")
+        return self.other
+
+    @property
+    def held_out(self) -> list[View]:
+        """All unseen real images."""
+        return [self.unseen, self.other] if self.split == "test" and self.other else [self.unseen]
+
+    @property
+    def spare(self) -> View:
+        """Real images outside the evaluated split, to put in the generator's place."""
+        return self.unseen if self.split == "train" else self.train
+
+    @property
+    def tuning(self) -> View | None:
+        """Val, if it is large enough and has no other part to play."""
+        usable = self.split == "test" and self.other and self.other.images.group_count >= LEAST_TUNING_GROUPS
+        return self.other if usable else None
+
+    @property
+    def calibration_set(self) -> View:
+        return self.tuning or self.unseen
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        return calibrate(self.calibration_set.matches)
+
+    @cached_property
+    def folds(self) -> list[tuple[Cohort, Array]]:
+        """Images to tune a bandwidth on, each with the mask of the evaluated images that it then serves."""
+        return list(self._folds())
+
+    def _folds(self) -> Iterator[tuple[Cohort, Array]]:
+        real = self.paired.images
+        if self.tuning:
+            yield self.tuning.some(TUNING_IMAGES, "tuning").images, np.ones(len(real), bool)
+            return
+        real.require_groups(2, "Cross-fitting a bandwidth")
+        first = (real.random("folds").permutation(real.group_count) % 2 == 0)[real.groups]
+        for served in (first, ~first):
+            rest = real.take(np.flatnonzero(~served))
+            yield rest.take(rest.some(TUNING_IMAGES, "tuning")), served
+
+    def control(self, size: int) -> Standing:
+        """That many independent real images, in the generator's place."""
+        if size not in self._controls:
+            self._controls[size] = Standing(self.spare.take(self.spare.images.one_per_group(size)), self)
+        return self._controls[size]

@@ -1,0 +1,71 @@
+"""A verdict per question, and the contract's pass limits, each in one sentence."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from glyphaudit.evaluation.comparison import Comparison
+from glyphaudit.evaluation.inconclusive import attempt
+from glyphaudit.evaluation.significance import TESTS
+from glyphaudit.records.catalogue import CATALOGUE, DECIDING
+from glyphaudit.records.contract import Contract
+from glyphaudit.records.results import Figure, Question, Verdict
+
+
+def decide(question: Question, figures: Mapping[str, Figure], comparison: Comparison) -> Verdict:
+    """One rejection is `differs`. `consistent` takes every deciding test."""
+    p_values, causes = {}, []
+    for key in DECIDING[question]:
+        if key not in figures:
+            causes.append(f"The contract leaves out {key}.")
+        elif figures[key].value is None:
+            causes.append(figures[key].cause)
+        else:
+            p_value, cause = attempt(partial(TESTS[key][0], comparison))
+            if p_value is None:
+                causes.append(cause)
+            else:
+                p_values[key] = p_value
+    rejected = [key for key, p_value in p_values.items() if p_value <= TESTS[key][1]]
+    if causes and not rejected:
+        return Verdict(outcome="inconclusive", reason=str(causes[0]), p_values=p_values)
+    reason = "; ".join(_against_real(key, figures[key], p_values[key]) for key in rejected or p_values)
+    return Verdict(outcome="differs" if rejected else "consistent", reason=f"{reason}.", p_values=p_values)
+
+
+def comparable_value(figure: Figure) -> float | None:
+    """The value at the size of `real`."""
+    return float(figure.details["matched_value"]) if "matched_value" in figure.details else figure.value
+
+
+def broken_limits(contract: Contract, figures: Mapping[str, Figure]) -> list[str]:
+    """A figure without a value cannot show that it keeps its limit."""
+    broken = []
+    for key, limit in contract.limits.items():
+        value = figures[key].value
+        if value is None:
+            broken.append(f"{key} has a limit but no value. {figures[key].cause}")
+        elif limit.min is not None and value < limit.min:
+            broken.append(f"{key} is {value:.6g}, below the contract's minimum of {limit.min:.6g}.")
+        elif limit.max is not None and value > limit.max:
+            broken.append(f"{key} is {value:.6g}, above the contract's maximum of {limit.max:.6g}.")
+    return broken
+
+
+def _against_real(key: str, figure: Figure, p_value: float) -> str:
+    size = f" with {figure.sizes['control']:,} images each" if "matched_value" in figure.details else ""
+    real = "" if figure.real is None else f" against {_spell(key, figure.real)} for real images"
+    chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+    return f"{CATALOGUE[key].label} is {_spell(key, comparable_value(figure) or 0)}{real}{size} ({chance})"
+
+
+def _spell(key: str, value: float) -> str:
+    unit = CATALOGUE[key].unit
+    if unit == "share":
+        return f"{value:.1%}"
+    return (
+        f"{value:,.1f} nats"
+        if unit == "nats"
+        else f"{value:,.0f}"
+        if abs(value) >= 1000
+        else f"{value:#.3g}".rstrip(".")
+    )

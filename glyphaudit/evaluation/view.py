@@ -1,0 +1,88 @@
+"""One set of images, seen through what was fitted on train."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from glyphaudit.evaluation.cohort import Cohort
+from glyphaudit.evaluation.resampling import deviation, half_samples
+from glyphaudit.evaluation.training import Training
+from glyphaudit.metrics.copies import Matches
+from glyphaudit.metrics.kernel import Points
+from glyphaudit.metrics.pairs import PairDistances, pair_distances
+from glyphaudit.metrics.repeats import equality_ids
+from glyphaudit.metrics.rows import Array, Floats
+
+
+@dataclass(eq=False)
+class View:
+    """Each property is computed when a figure first asks for it."""
+
+    images: Cohort
+    training: Training
+    draws: int  # half-samples behind an interval
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def take(self, chosen: Array) -> "View":
+        return self if len(chosen) == len(self) else View(self.images.take(chosen), self.training, self.draws)
+
+    def some(self, most: int, purpose: str) -> "View":
+        return self.take(self.images.some(most, purpose))
+
+    def features(self, network: str) -> Array:
+        return self.training.features.of(self.images, network)
+
+    def error_of_mean(self, values: Array) -> float:
+        """The standard error of the mean of one value per image."""
+        return deviation(values[half].mean() for half in self.halves)
+
+    @cached_property
+    def halves(self) -> Array:
+        return half_samples(self.images, self.draws)
+
+    @cached_property
+    def points(self) -> Points:
+        """In the contract's feature space."""
+        return self.training.features.points(self.images, self.training.contract.features)
+
+    @cached_property
+    def projected(self) -> Floats:
+        return self.training.pca.project(self.images.pixels)
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        return self.training.classifier.probabilities(self.images.pixels)
+
+    @cached_property
+    def predictions(self) -> Array:
+        return self.training.classifier.classes[self.probabilities.argmax(axis=1)]
+
+    @cached_property
+    def identities(self) -> Array:
+        return equality_ids(self.images.pixels)
+
+    @cached_property
+    def pairs(self) -> PairDistances:
+        self.images.require(2, "A pair distance")
+        most = self.training.contract.exact_pairs_up_to
+        return pair_distances(self.images.points, exact_up_to=most, seed=self.images.integer_seed("pairs"))
+
+    @cached_property
+    def to_each_train(self) -> Floats:
+        """Pixel distances to the nearest image of train (row 0) and of each earlier train split."""
+        return self.training.screen.distances(self.images)
+
+    @property
+    def to_train(self) -> Array:
+        return self.to_each_train.min(axis=0)  # type: ignore[no-any-return]
+
+    @cached_property
+    def to_train_features(self) -> Array:
+        """The same in the space where the contract looks for memorization."""
+        screen = self.training.screen
+        return self.to_train if screen.space == "pixels" else screen.distances(self.images, screen.space).min(axis=0)
+
+    @cached_property
+    def matches(self) -> Matches:
+        return self.training.screen.match(self.images)
