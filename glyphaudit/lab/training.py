@@ -50,7 +50,7 @@ def train_model(
     with stage("training", steps) as progress:
         for epoch in range(1, epochs + 1):
             total = torch.zeros((), device=model.device)
-            for rows in torch.randperm(count, generator=random).split(BATCH):
+            for rows in torch.split(torch.randperm(count, generator=random), BATCH):
                 loss = model.loss(*train.batch(rows.numpy(), model.device), random)
                 optimiser.zero_grad()
                 torch.autograd.backward(loss)

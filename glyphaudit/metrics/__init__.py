@@ -3,6 +3,7 @@
 from glyphaudit.metrics.balls import ball_figures, coverage, density, precision, recall
 from glyphaudit.metrics.classes import inception_score, kl_divergence, total_variation
 from glyphaudit.metrics.classifier import Classifier, fit_classifier
+from glyphaudit.metrics.copies import CopyDetector, calibrate, memorization_rate
 from glyphaudit.metrics.copying import data_copying
 from glyphaudit.metrics.frechet import frechet_distance, frechet_extrapolated, frechet_from_moments, frechet_pixel_pca
 from glyphaudit.metrics.kid import kid_score
@@ -17,7 +18,9 @@ from glyphaudit.metrics.vendi import vendi_from_kernel, vendi_score
 
 __all__ = [
     "Classifier",
+    "CopyDetector",
     "ball_figures",
+    "calibrate",
     "coverage",
     "data_copying",
     "density",
@@ -34,6 +37,7 @@ __all__ = [
     "kid_score",
     "kl_divergence",
     "mean_distance",
+    "memorization_rate",
     "missing_modes",
     "nearest_neighbours",
     "pair_distances",

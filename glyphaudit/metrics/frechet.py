@@ -103,7 +103,7 @@ def _factor(covariance: Floats) -> Floats:
         return np.asarray(_roots(values)[..., None] * vectors.mT)
 
 
-def _roots(eigenvalues: Floats) -> Floats:
+def _roots(eigenvalues: Array) -> Floats:
     """Eigenvalues at rounding level count as 0: a root would lift 1e-16 to 1e-8."""
     noise = 4 * EPSILON * np.abs(eigenvalues).max(axis=-1, keepdims=True)
     return np.sqrt(np.where(eigenvalues > noise, eigenvalues, 0))

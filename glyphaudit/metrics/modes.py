@@ -16,9 +16,11 @@ from glyphaudit.metrics.pca import fit_pca
 from glyphaudit.metrics.rows import Array, Floats, block_spans, float_rows, require_rows
 
 CONFIDENCE = 0.95
-# A vote's ball holds this many real images, and would hold this many samples of a perfect generator.
-LEAST_REAL_VOTES = 8
-LEAST_EXPECTED_SAMPLES = 16
+# A vote's ball holds at least this many real images, and would hold this many samples of a perfect generator.
+# Both grow with the size of a group, as the views of one scene are one piece of evidence.
+LEAST_REAL_VOTES = 5
+LEAST_EXPECTED_SAMPLES = 12
+LEAST_IMAGES = 32
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,9 @@ def missing_modes(
 ) -> MissingModes:
     """With `train`, on its 16 principal components; without it, the inputs are features. `groups` are real's.
 
-    A mode with fewer real images than one vote needs (16 when both sets have the same size) cannot be found.
+    A mode with fewer real images than one vote needs (12 for ungrouped sets of equal size) cannot be found.
     """
-    require_rows(2 * LEAST_EXPECTED_SAMPLES, real=real, generated=generated)
+    require_rows(LEAST_IMAGES, real=real, generated=generated)
     as_features = float_rows if train is None else fit_pca(train=train).project
     real, generated = as_features(real), as_features(generated)
     _, group, sizes = np.unique(
@@ -50,10 +52,10 @@ def missing_modes(
     )
     if group.shape != (len(real),):
         raise InputError(f"There are {len(real)} real images but {group.size} groups. Give one per image.")
-    votes = max(LEAST_REAL_VOTES, math.ceil(LEAST_EXPECTED_SAMPLES * len(real) / len(generated)))
+    votes = math.ceil(sizes[group].mean() * max(LEAST_REAL_VOTES, LEAST_EXPECTED_SAMPLES * len(real) / len(generated)))
     real_reach = votes + int(sizes.max())
     if real_reach > len(real):
-        raise InputError(f"Missing modes needs {votes} real images outside each group. Use more groups.")
+        raise InputError(f"Missing modes needs {votes} real images outside each group. Use more groups or samples.")
     generated_reach = min(len(generated), math.ceil(2 * votes * len(generated) / len(real)))
 
     confidence = np.empty(len(real))

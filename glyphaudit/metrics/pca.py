@@ -10,7 +10,7 @@ from glyphaudit.errors import InputError
 from glyphaudit.metrics.rows import Array, Floats, block_spans, flat, float_blocks, float_rows, require_rows
 from glyphaudit.progress import stage
 
-DENSE_SIDE = 3072
+DENSE_SIDE = 2048
 RESIDUAL_TOLERANCE = 1e-9
 # A component this much weaker than the first, in variance, is rounding noise.
 RANK_TOLERANCE = 1e-12
