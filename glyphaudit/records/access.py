@@ -1,10 +1,14 @@
 """What an evaluation is of. An `access` record fixes this before the first test pixel is read."""
 
+import math
+from functools import partial
 from typing import Literal
 
 from glyphaudit.records.base import Count, Digest, KeyId, Model, Name, Number, SplitName, Time
 from glyphaudit.records.files import Images
 from glyphaudit.records.provenance import ModelCard
+
+PROBE_TOLERANCE = 1e-5  # relative: float32 sums differ this little between machines and thread counts
 
 
 class Likelihood(Model):
@@ -15,6 +19,14 @@ class Likelihood(Model):
     method: str
     scale: str  # what the values are a probability or density of
     probe: list[Number] = []  # a callback's outputs on fixed train images: its identity in a replay
+
+    def repeats(self, earlier: "Likelihood | None") -> bool:
+        return (
+            earlier is not None
+            and (self.source, self.kind, self.scale) == (earlier.source, earlier.kind, earlier.scale)
+            and len(self.probe) == len(earlier.probe)
+            and all(map(partial(math.isclose, rel_tol=PROBE_TOLERANCE), self.probe, earlier.probe))
+        )
 
 
 class Candidate(Model):
@@ -36,6 +48,11 @@ class Participant(Model):
     keys: list[KeyId]
     request: Digest
 
+    def is_same(self, other: "Participant") -> bool:
+        """A new name does not make a new participant, and nor does a new key or ledger."""
+        same_name = self.name.casefold().split() == other.name.casefold().split()
+        return same_name or self.ledger == other.ledger or not set(self.keys).isdisjoint(other.keys)
+
 
 class Plan(Model):
     dataset: Digest
@@ -48,6 +65,50 @@ class Plan(Model):
     networks: dict[str, Digest] = {}
     metric_versions: dict[str, int]
     participant: Participant | None = None
+
+    @property
+    def model_count(self) -> int:
+        """Seeds of one model count once. Samples of unknown weights count as the model that they name."""
+        return len({_weights_identity(each.model) or each.model.name for each in self.candidates})
+
+    @property
+    def held_out(self) -> list[Images]:
+        """What the samples are scored or calibrated against."""
+        return [split for name, split in self.splits.items() if name in (self.split, "val")]
+
+    def replays(self, earlier: "Plan") -> bool:
+        """Whether this can reveal nothing that `earlier` could not."""
+        return self._content() == earlier._content() and all(
+            any(
+                _candidate_content(other) == _candidate_content(candidate)
+                and (not candidate.likelihood or candidate.likelihood.repeats(other.likelihood))
+                for other in earlier.candidates
+            )
+            for candidate in self.candidates
+        )
+
+    def _content(self) -> object:
+        return (
+            self.contract_sha256,
+            self.split,
+            {name: _images_content(split) for name, split in self.splits.items()},
+            [_images_content(split) for split in self.earlier_training],
+            {_candidate_content(candidate) for candidate in self.candidates},
+            self.networks,
+            self.metric_versions,
+        )
+
+
+def _images_content(images: Images) -> tuple[object, ...]:
+    return images.file.sha256, images.manifest, images.reading, images.labels and images.labels.sha256
+
+
+def _weights_identity(model: ModelCard) -> str | None:
+    return (model.weights.tensors_sha256 or model.weights.sha256) if model.weights else None
+
+
+def _candidate_content(candidate: Candidate) -> tuple[object, ...]:
+    return _images_content(candidate.samples), _weights_identity(candidate.model)
 
 
 class Elsewhere(Model):

@@ -23,4 +23,4 @@ class Images(Model):
     found: Found  # `count` is this set's own, where splits share a file
     manifest: Digest  # of its ImageManifest
     labels: FileRef | None = None
-    labelled: bool = False  # by `labels`, by class folders, by a column or by the metadata
+    labels_from: Literal["labels", "metadata", "images"] | None = None  # `labels` is the file for the first two

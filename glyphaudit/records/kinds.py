@@ -27,6 +27,10 @@ class Body(Model):
     def image_sets(self) -> Iterator[Images]:
         return iter(())
 
+    def manifests(self) -> Iterator[str]:
+        yield from (file.sha256 for file in self.outputs() if file and file.form != "file")
+        yield from (images.manifest for images in self.image_sets())
+
 
 class Init(Body):
     kind: Literal["init"] = "init"
@@ -49,6 +53,7 @@ class Dataset(Body):
     splits: dict[SplitName, Images]
     metadata: FileRef | None = None
     split_rule: str | None = None  # how one file was divided
+    grouped: bool = False  # the manifests give each image a group
 
     @property
     def data_source(self) -> DataSource:
@@ -94,6 +99,7 @@ class Start(Body):
     step: Literal["train", "generate"]
     name: Name
     uses: list[Digest]
+    writes: list[str] = []  # paths that it may overwrite, which explains a changed file after a kill
     seed: str | None = None
     configuration: Configuration = Configuration()
 
@@ -145,6 +151,11 @@ class Generate(Body):
         if self.samples:
             yield self.samples
 
+    def manifests(self) -> Iterator[str]:
+        yield from super().manifests()
+        if self.model.weights and self.model.weights.form != "file":
+            yield self.model.weights.sha256
+
 
 class Planned(Body):
     plan: Plan
@@ -188,6 +199,9 @@ class Evaluate(Planned):
     def outputs(self) -> Iterator[FileRef | None]:
         if not self.answer:
             yield from self.derived.values()
+
+    def manifests(self) -> Iterator[str]:
+        yield from (result.copies for result in self.results if result.copies)
 
 
 class Merge(Body):

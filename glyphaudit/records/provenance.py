@@ -2,10 +2,12 @@
 
 from typing import Literal
 
-from pydantic import JsonValue
+from pydantic import JsonValue, field_validator
 
 from glyphaudit.records.base import Count, Digest, Model, Number, Time
 from glyphaudit.records.files import FileRef
+
+MAX_NESTING = 32
 
 
 class DataSource(Model):
@@ -35,6 +37,21 @@ class Configuration(Model):
     parameters: dict[str, JsonValue] = {}
     files: list[FileRef] = []
     command: list[str] | None = None  # with the values that might be secret withheld
+
+    @field_validator("parameters", mode="before")
+    @classmethod
+    def _not_too_deep(cls, parameters: object) -> object:
+        level = [parameters]
+        for _ in range(MAX_NESTING):
+            level = [
+                child
+                for value in level
+                if isinstance(value, dict | list)
+                for child in (value.values() if isinstance(value, dict) else value)
+            ]
+            if not level:
+                return parameters
+        raise ValueError(f"nested more than {MAX_NESTING} deep")
 
 
 class Opening(Model):

@@ -1,0 +1,1 @@
+"""The disk: the ledger's folder, recorded files, keys and per-user state."""

@@ -1,15 +1,64 @@
-"""The only values that the engine accepts."""
+"""The only values that the engine accepts: bytes that match a record of a sound ledger, and what is made from them."""
 
+import os
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-T = TypeVar("T")
+from glyphaudit.errors import Refused
+from glyphaudit.records.base import canonical_json, sha256
+from glyphaudit.records.files import FileRef
+from glyphaudit.records.history import History
+from glyphaudit.records.kinds import Generate
+from glyphaudit.store.comparison import Difference, added_files, compare, member_path, refusal
+from glyphaudit.store.folder import LedgerFolder
+from glyphaudit.store.snapshot import Snapshot, take_snapshot
+from glyphaudit.store.writer import refuse
+
+T = TypeVar("T", covariant=True)
 U = TypeVar("U")
+_PROOF = object()
 
 
 class Verified(Generic[T]):
-    value: T
-    digest: str  # identifies the content, for cache keys
+    """Made by `read_verified` alone. It guards against mistakes, not against code that sets out to forge one."""
+
+    def __init__(self, value: T, digest: str, proof: object = None) -> None:
+        if proof is not _PROOF:
+            raise TypeError("Verified values come from read_verified, which checks bytes against a record.")
+        self._value, self._digest = value, digest
+
+    @property
+    def value(self) -> T:
+        return self._value
+
+    @property
+    def digest(self) -> str:
+        """Identifies the content, for cache keys."""
+        return self._digest
 
     def derive(self, function: Callable[[T], U], *others: "Verified[object]", how: str = "") -> "Verified[U]":
-        raise NotImplementedError
+        """`others` are the further inputs that `function` uses, and `how` stands for its settings."""
+        digest = sha256(canonical_json([self.digest, how, *(other.digest for other in others)]))
+        return Verified(function(self.value), digest, _PROOF)
+
+
+def read_verified(folder: LedgerFolder, history: History, file: FileRef) -> Verified[Snapshot]:
+    refuse(history.findings)
+    if not any(
+        file in record.body.outputs() or (isinstance(record.body, Generate) and file == record.body.model.weights)
+        for record in history
+    ):
+        raise Refused(f"No record of the ledger holds {file.path}.", "unrecorded")
+    location, members = folder.places.locate(file), folder.manifests.members(file)
+    paths = {member or os.path.basename(file.path): member_path(location, member) for member in members}
+    try:
+        # Sizes first, so that a record cannot have some other, huge file read into memory.
+        if [os.path.getsize(path) for path in paths.values()] == [size for size, _ in members.values()]:
+            size = sum(size for size, _ in members.values())
+            snapshot, hashed = take_snapshot(folder.places.shown(file), paths, size, file.form != "file")
+            if hashed == list(members.values()) and not added_files(folder, history, file, members):
+                return Verified(snapshot, file.sha256, _PROOF)
+    except OSError:
+        if not compare(folder, history, [file])[0]:
+            raise
+    raise refusal(folder, file, compare(folder, history, [file])[0] or Difference(1, changed=[""]))

@@ -1,0 +1,74 @@
+"""Records repeat parts of earlier ones so that each stands alone. Here the copies are held to their originals."""
+
+from typing import TYPE_CHECKING
+
+from glyphaudit.records.access import Plan
+from glyphaudit.records.base import digest_of
+from glyphaudit.records.catalogue import METRIC_VERSIONS
+from glyphaudit.records.custody import Answer
+from glyphaudit.records.findings import Invalid
+from glyphaudit.records.kinds import Body, Dataset, Evaluate, Generate, Planned
+from glyphaudit.records.parsing import unsupported
+from glyphaudit.records.record import Record
+
+if TYPE_CHECKING:
+    from glyphaudit.records.history import History
+
+
+def check_consistency(history: "History", record: Record[Body]) -> None:
+    body = record.body
+    if isinstance(body, Dataset):
+        _require("train" in body.splits, "it has no train split")
+    if isinstance(body, Generate):
+        origin = history[body.model_record].body.model
+        same = body.model.model_copy(update={"weights": origin.weights}) == origin
+        _require(same, "its model differs from the model's own record")
+    if not isinstance(body, Planned):
+        return
+    plan, answer = body.plan, body.answer if isinstance(body, Evaluate) else None
+    for key, version in plan.metric_versions.items():
+        if version > METRIC_VERSIONS.get(key, 0):
+            raise unsupported(f"{key} version {version}")
+    _require(bool(plan.candidates) and {"train", plan.split} <= set(plan.splits), "its plan is incomplete")
+    if answer or not plan.participant:
+        _check_candidates(history, plan)
+    if not answer:
+        _check_plan(history, plan)
+    if isinstance(body, Evaluate):
+        _require(digest_of(body.settings) == plan.contract_sha256, "its settings are not its contract's")
+        names = [candidate.name for candidate in plan.candidates]
+        _require([result.samples for result in body.results] == names, "its results are not of its candidates")
+        if answer:
+            _check_answer(history, record.id, body, Answer.open(answer.encode(errors="replace")))
+        else:
+            _require(body.data == history[plan.dataset].body.data_source, "its data source is not its dataset's")
+            _require(plan.split != "test" or bool(body.access), "it evaluates on test without an `access` record")
+            _require(not body.access or history[body.access].body.plan == plan, "it is not what its `access` announced")
+
+
+def _check_plan(history: "History", plan: Plan) -> None:
+    splits, contract = history[plan.dataset].body.splits, history[plan.contract].body
+    _require(all(splits.get(name) == split for name, split in plan.splits.items()), "its splits are not its dataset's")
+    _require(digest_of(contract.settings) == plan.contract_sha256, "its contract differs from the contract's record")
+    if plan.split == "test":
+        _require(plan.model_count <= contract.settings.models, "it has more models than its contract allows")
+
+
+def _check_candidates(history: "History", plan: Plan) -> None:
+    for candidate in plan.candidates:
+        origin = history[candidate.generate].body
+        stated = candidate.name, candidate.samples, candidate.model, candidate.seed, "completed"
+        actual = origin.name, origin.samples, origin.model, origin.run.seed, origin.run.status
+        _require(stated == actual, f"candidate {candidate.name!r} differs from its `generate` record")
+
+
+def _check_answer(history: "History", record_id: str, body: Evaluate, answer: Answer) -> None:
+    _require(answer.evaluation == body.model_copy(update={"answer": None}), "it differs from the custodian's answer")
+    asker = body.plan.participant
+    ours = asker and asker.ledger == history.id and asker.head in history and history.precedes(asker.head, record_id)
+    _require(bool(ours) and body.plan.split == "test", "the custodian's answer is to another ledger's request")
+
+
+def _require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise Invalid("inconsistent", otherwise)

@@ -1,0 +1,36 @@
+"""Manifests: lists too long for a record. Each is a JSON document that records name by its SHA-256."""
+
+from typing import Literal, Self
+
+from pydantic import field_validator, model_validator
+
+from glyphaudit.records.base import Count, Digest, Model
+
+MAX_MANIFEST_BYTES = 512 * 2**20
+
+
+class FolderManifest(Model):
+    format: Literal["glyphaudit-files/1"] = "glyphaudit-files/1"
+    files: dict[str, tuple[int, str]]  # size and SHA-256, by relative POSIX path, sorted
+
+    @field_validator("files")
+    @classmethod
+    def _stay_inside(cls, files: dict[str, tuple[int, str]]) -> dict[str, tuple[int, str]]:
+        joined = "/" + "/".join(files) + "/"
+        if files and ("/../" in joined or "//" in joined or "\0" in joined):
+            raise ValueError("a path leaves the folder")
+        return files
+
+
+class ImageManifest(Model):
+    format: Literal["glyphaudit-images/1"] = "glyphaudit-images/1"  # versions the pixel digest too
+    digests: list[Digest]
+    constant: list[Digest] = []  # those among them of images with one value, which identify nothing
+    rows: list[Count] | None = None  # where these images are in a file that holds other splits too
+    groups: list[str] | None = None
+
+    @model_validator(mode="after")
+    def _one_entry_per_image(self) -> Self:
+        if any(column is not None and len(column) != len(self.digests) for column in (self.rows, self.groups)):
+            raise ValueError("its columns differ in length")
+        return self

@@ -1,0 +1,69 @@
+"""What two sets of images share, judged by their pixels and their groups, whatever they are called."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+from glyphaudit.records.contract import Contract
+from glyphaudit.records.files import Images
+from glyphaudit.records.history import History
+from glyphaudit.records.kinds import Access, Dataset
+from glyphaudit.records.lineage import newest_contract
+from glyphaudit.records.manifests import ImageManifest
+from glyphaudit.records.record import Record
+
+
+@dataclass(frozen=True)
+class Overlap:
+    shared: int
+    smaller: int  # the distinct images of the smaller set
+
+    def exceeds(self, tolerance: float) -> bool:
+        return self.shared > tolerance * self.smaller
+
+    def __str__(self) -> str:
+        return f"{self.shared:,} of the smaller's {self.smaller:,} images ({self.shared / self.smaller:.2%})"
+
+
+class ImageIndex:
+    """Answers from manifests, each loaded when it is first needed."""
+
+    def __init__(self, load: Callable[[str], ImageManifest]) -> None:
+        self.manifest = cache(load)
+        self.identities = cache(self._identities)
+
+    def _identities(self, manifest: str) -> frozenset[str]:
+        images = self.manifest(manifest)
+        return frozenset(images.digests).difference(images.constant)
+
+    def overlap(self, first: str, second: str) -> Overlap:
+        one, other = self.identities(first), self.identities(second)
+        return Overlap(len(one & other), min(len(one), len(other)))
+
+    def is_same_data(self, first: str, second: str, tolerance: float) -> bool:
+        return first == second or self.overlap(first, second).exceeds(tolerance)
+
+    def shared_groups(self, first: Images, second: Images, datasets: list[Dataset]) -> list[str]:
+        """Groups with images on both sides, by the grouping of any dataset: it may have been registered later."""
+        shared: set[str] = set()
+        for dataset in datasets:
+            if not dataset.grouped:
+                continue
+            if first in dataset.splits.values() and second in dataset.splits.values():
+                groups = [set(self.manifest(side.manifest).groups or ()) for side in (first, second)]
+            else:
+                manifests = [self.manifest(split.manifest) for split in dataset.splits.values()]
+                group_of = {d: g for m in manifests for d, g in zip(m.digests, m.groups or (), strict=False)}
+                one, other = self.identities(first.manifest), self.identities(second.manifest)
+                # Images on both sides are an overlap, which has a tolerance; they must not count twice.
+                groups = [{group_of[d] for d in side if d in group_of} for side in (one - other, other - one)]
+            shared |= groups[0] & groups[1]
+        return sorted(shared)
+
+
+def tolerance_for(history: History, dataset: Record[Dataset]) -> float:
+    """That of the first access to its test split, so that a later contract excuses nothing."""
+    plans = (access.body.plan for access in history.of_kind(Access))
+    first = next((history[plan.contract] for plan in plans if plan.dataset == dataset.id), None)
+    contract = first or newest_contract(history, dataset.id)
+    return float((contract.body.settings if contract else Contract()).overlap_tolerance)

@@ -1,0 +1,89 @@
+"""A ledger in one zip: a paper's supplement, or a request to a custodian.
+
+    ledger/            records, head and manifests
+    files/<sha256>     recorded files, and folders, by digest; optional
+    others             documents, such as the report or the signed request
+
+A bundle comes from a stranger. Only plain files are unpacked, only below a temporary folder, and only within limits.
+"""
+
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from glyphaudit.errors import InputError
+from glyphaudit.records.files import FileRef
+from glyphaudit.records.history import History
+from glyphaudit.store.comparison import member_path
+from glyphaudit.store.folder import LedgerFolder
+from glyphaudit.store.listing import PathLike
+from glyphaudit.store.verified import read_verified
+
+COMMENT = b"glyphaudit bundle 1"
+MAX_MEMBERS = 2_000_000
+MAX_EXPANSION = 200  # times the zip's size, beyond FREE_BYTES
+FREE_BYTES = 2**30
+
+
+def write_bundle(
+    target: BinaryIO, folder: LedgerFolder, history: History, files: Iterable[FileRef], documents: Mapping[str, bytes]
+) -> None:
+    """Only verified bytes go in, and the same contents give the same zip."""
+    with zipfile.ZipFile(target, "w") as archive:
+        archive.comment = COMMENT
+
+        def add(name: str, data: bytes | memoryview, compression: int = zipfile.ZIP_DEFLATED) -> None:
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = 0o644 << 16
+            archive.writestr(entry, data, compression)
+
+        for name, data in documents.items():
+            add(name, data)
+        add("ledger/head.json", folder.read_head() or b"")
+        for record in history:
+            add(f"ledger/records/{record.file_name}", record.stored)
+        for digest in dict.fromkeys(digest for record in history for digest in record.body.manifests()):
+            add(f"ledger/manifests/{digest}.json", folder.manifests.read(digest))
+        for file in {file.sha256: file for file in files}.values():
+            snapshot = read_verified(folder, history, file).value
+            for member, view in snapshot.members.items():
+                # Stored, so that a collapsed model's samples never look like a zip bomb.
+                add(member_path(f"files/{file.sha256}", member if snapshot.is_folder else ""), view, zipfile.ZIP_STORED)
+
+
+@contextmanager
+def open_bundle(path: PathLike, redirects: Mapping[str, PathLike] | None = None) -> Iterator[LedgerFolder]:
+    """The bundle's ledger. Its documents are in the folder above."""
+    if not Path(path).is_file():
+        raise InputError(f"{path}: no such file. Check the path.")
+    with tempfile.TemporaryDirectory(prefix="glyphaudit-") as scratch:
+        root = Path(scratch)
+        try:
+            with zipfile.ZipFile(path) as archive:
+                _check_limits(path, archive.infolist(), root)
+                archive.extractall(root)  # keeps every name below `root`, and makes no links
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, OSError) as error:
+            raise InputError(f"{path} cannot be unpacked ({error}). Get the file again.") from None
+        if not (root / "ledger" / "records").is_dir():
+            raise InputError(f"{path} holds no ledger. `glyphaudit export bundle` makes a zip that does.")
+        yield LedgerFolder(root / "ledger", redirects, packed=root / "files")
+
+
+def _check_limits(path: PathLike, members: list[zipfile.ZipInfo], scratch: Path) -> None:
+    size = sum(member.file_size for member in members)
+    if len(members) > MAX_MEMBERS:
+        raise InputError(f"{path} holds more than the limit of {MAX_MEMBERS:,} files.")
+    if size > FREE_BYTES + MAX_EXPANSION * Path(path).stat().st_size:
+        raise InputError(f"{path} would unpack to {size:,} bytes, over the limit of {MAX_EXPANSION} times its size.")
+    if size > shutil.disk_usage(scratch).free:
+        raise InputError(f"{path} would unpack to {size:,} bytes. Set TMPDIR to a folder with that much room.")
+    for member in members:
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # the others expand unbounded
+            raise InputError(f"{path}: {member.filename!r} is neither stored nor deflated. Pack the zip again.")
+        if member.filename.startswith("/") or ".." in member.filename.replace("\\", "/").split("/"):
+            raise InputError(f"{path}: {member.filename!r} points outside the bundle, so it is refused.")

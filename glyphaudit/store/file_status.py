@@ -1,0 +1,97 @@
+"""The status of every recorded file.
+
+Users overwrite and delete old outputs daily, so a difference is excused where a later record wrote the same path or
+retired it. Nothing excuses a file on which a test evaluation rests.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Literal
+
+from glyphaudit.records.files import FileRef
+from glyphaudit.records.findings import Finding
+from glyphaudit.records.history import History
+from glyphaudit.records.kinds import Body, Evaluate, Retire, Train
+from glyphaudit.records.lineage import files_under_test
+from glyphaudit.records.record import Record
+from glyphaudit.store.comparison import Difference, compare, written_paths
+from glyphaudit.store.folder import LedgerFolder
+from glyphaudit.store.places import and_above
+
+Status = Literal["matches", "changed", "missing", "superseded", "retired"]
+
+
+@dataclass(frozen=True)
+class FileStatus:
+    file: FileRef
+    shown: str
+    status: Status
+    finding: Finding | None
+
+
+def check_files(folder: LedgerFolder, history: History, records: list[Record[Body]]) -> list[FileStatus]:
+    """The files of `records`, judged in the light of the whole history."""
+    newest = {_key(file): (file, record) for record in records for file in record.body.outputs() if file}
+    for record in records:
+        for file in files_under_test(history, [record]):
+            newest.setdefault(_key(file), (file, record))
+    differences = compare(folder, history, [file for file, _ in newest.values()])
+    excuses = _Excuses(folder, history) if any(differences) else None
+    statuses = []
+    for (file, record), difference in zip(newest.values(), differences, strict=True):
+        status, finding = excuses.judge(file, record, difference) if excuses and difference else ("matches", None)
+        statuses.append(FileStatus(file, folder.places.shown(file), status, finding))
+    return statuses
+
+
+def _key(file: FileRef) -> tuple[str, str]:
+    return file.path, file.sha256
+
+
+class _Excuses:
+    def __init__(self, folder: LedgerFolder, history: History) -> None:
+        self.folder, self.history = folder, history
+        self.under_test = {_key(file) for file in files_under_test(history, history)}
+        self.events: dict[str, list[tuple[str, Status]]] = defaultdict(list)  # by absolute path
+        for path, record_id in written_paths(folder, history):
+            self.events[path].append((record_id, "superseded"))
+        for retire in history.of_kind(Retire):
+            self.events[folder.places.original(retire.body.path)].append((retire.id, "retired"))
+
+    def judge(self, file: FileRef, record: Record[Body], difference: Difference) -> tuple[Status, Finding | None]:
+        excuse = {
+            member: self._excuse(self.folder.places.original(f"{file.path}/{member}"), record)
+            for member in (*difference.missing, *difference.changed, *difference.added)
+        }
+        status: Status
+        if all(excuse.values()):
+            status = "superseded" if "superseded" in excuse.values() else "retired"
+            if _key(file) not in self.under_test:
+                return status, None
+            advice = f"It was {status} later, but a test evaluation rests on it. Restore it, or find it with --map."
+        elif difference.code == "missing":
+            status = "missing"
+            if _is_cache(record, file):
+                return status, None
+            advice = "Restore it, say where it is with --map OLD=NEW, or check without files by --records-only."
+        else:
+            status, advice = "changed", "Restore it, or record the step that changed it."
+        message, local = difference.describe(self.folder.places.shown(file))
+        return status, Finding(status, f"{message} It belongs to {record}. {advice}", local)
+
+    def _excuse(self, path: str, record: Record[Body]) -> Status | None:
+        later = [
+            status
+            for place in and_above(path)
+            for event, status in self.events.get(place, ())
+            if event != record.id and not self.history.precedes(event, record.id)
+        ]
+        return max(later, default=None)
+
+
+def _is_cache(record: Record[Body], file: FileRef) -> bool:
+    """The engine makes these again from verified inputs, so a clone without artifacts/ lacks nothing."""
+    body = record.body
+    return (isinstance(body, Evaluate) and file in body.derived.values()) or (
+        isinstance(body, Train) and body.role == "classifier"
+    )

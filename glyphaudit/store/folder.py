@@ -1,0 +1,141 @@
+"""The ledger's folder.
+
+    records/     one signed record per file, never changed
+    head.json    the newest record's id, signed
+    manifests/   long lists, by digest
+    artifacts/   what glyphaudit's own steps produce, by digest
+
+Readers take no lock and write nothing. A writer syncs artifacts and manifests, then the record, then the head, so a
+crash at any point leaves a ledger that verifies.
+"""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from glyphaudit import progress
+from glyphaudit.errors import InputError
+from glyphaudit.records.base import sha256
+from glyphaudit.records.findings import Finding, Invalid
+from glyphaudit.records.head import check_head
+from glyphaudit.records.history import MAX_RECORDS, History
+from glyphaudit.records.record import MAX_RECORD_BYTES
+from glyphaudit.store.disk import make_folder, read_regular, write_atomically
+from glyphaudit.store.listing import PathLike
+from glyphaudit.store.manifests import Manifests
+from glyphaudit.store.places import Places
+
+DEFAULT_NAME = "ledger"
+MAX_HEAD_BYTES = 2**20
+GIT_FILES = {
+    ".gitattributes": b"* -text\nhead.json merge=union\n",
+    ".gitignore": b"/artifacts/\n.lock\n.glyphaudit-tmp-*\n",
+}
+
+
+class LedgerFolder:
+    def __init__(
+        self, root: PathLike, redirects: Mapping[str, PathLike] | None = None, packed: Path | None = None
+    ) -> None:
+        self.places = Places(Path(root), redirects, packed)
+        self.root = Path(self.places.root)
+        self.records = self.root / "records"
+        self.head = self.root / "head.json"
+        self.artifacts = self.root / "artifacts"
+        self.manifests = Manifests(self.root / "manifests")
+
+    def record_names(self) -> list[str]:
+        return record_names(self.records)
+
+    def read_records(self, names: Iterable[str], history: History, own_key: str | None = None) -> None:
+        stored, folder = {}, str(self.records)
+        with progress.stage("Checking records"):
+            for name in names:
+                try:
+                    stored[name] = read_regular(f"{folder}/{name}", MAX_RECORD_BYTES)
+                except OSError as error:
+                    history.reject(name, Invalid("missing-record", f"cannot be read ({error.strerror})"))
+                except Invalid as error:
+                    history.reject(name, error)
+            history.extend(stored, own_key)
+
+    def load(self) -> tuple[History, list[Finding]]:
+        """Every record, checked in full, and all that is wrong with the chain."""
+        head = self.read_head()  # first: it may lag behind the records, but never run ahead of them
+        # A listing made while others append can hold a record and miss its parent. The next one cannot miss it.
+        newest = max(self.record_names(), default="")[:6]
+        history = History()
+        self.read_records([name for name in self.record_names() if name[:6] <= newest], history)
+        return history, chain_findings(history, head)
+
+    def read_head(self) -> bytes | None:
+        try:
+            return read_regular(self.head, MAX_HEAD_BYTES)
+        except (OSError, Invalid):
+            return None
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        with locked(self.root / ".lock"):
+            yield
+
+    def put_artifact(self, data: bytes, suffix: str) -> Path:
+        path = self.artifacts / f"{sha256(data)}{suffix}"
+        write_atomically(path, data)
+        return path
+
+    def prepare(self) -> None:
+        """Make a new ledger's folder, unless the user keeps something else there."""
+        ours = {"records", "manifests", "artifacts"}
+        if self.root.exists() and not all(name in ours or name.startswith(".") for name in os.listdir(self.root)):
+            raise InputError(f"{self.root} holds other files and no ledger. Name a new folder with --ledger.")
+        for name, text in GIT_FILES.items():
+            if not (self.root / name).exists():
+                write_atomically(self.root / name, text)
+
+
+def chain_findings(history: History, head: bytes | None) -> list[Finding]:
+    if not history and not history.findings:
+        return [Finding("missing-record", "records/ is empty. Restore it from a copy.")]
+    findings = history.findings + (check_head(history, head) if history else [])
+    if not findings and len(history.tips) > 1:
+        tips = " and ".join(f"records/{history[tip].file_name}" for tip in history.tips)
+        findings.append(Finding("fork", f"The ledger has branches, ending at {tips}. Run `glyphaudit merge`."))
+    return findings
+
+
+def record_names(folder: Path) -> list[str]:
+    try:
+        names = [name for name in os.listdir(folder) if name.endswith(".json") and not name.startswith(".")]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    if len(names) > MAX_RECORDS:
+        raise InputError(f"{folder} holds more than the limit of {MAX_RECORDS:,} records.")
+    return names
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """An OS lock, so that it ends with the process that holds it."""
+    from filelock import FileLock  # slow to import, and readers have no use for it
+
+    make_folder(path.parent)
+    with FileLock(path):
+        yield
+
+
+def is_ledger(folder: Path) -> bool:
+    return (folder / "head.json").is_file() or any((folder / "records").glob("[0-9]*-*-*.json"))
+
+
+def named_ledger(path: PathLike | None) -> Path | None:
+    named = path or os.environ.get("GLYPHAUDIT_LEDGER")
+    return Path(named).expanduser() if named else None
+
+
+def find_ledger(path: PathLike | None = None) -> Path | None:
+    """The one that is named, or the nearest at or above the working directory."""
+    named = named_ledger(path)
+    starts = [named] if named else [Path.cwd(), *Path.cwd().parents]
+    return next((folder for start in starts for folder in (start, start / DEFAULT_NAME) if is_ledger(folder)), None)

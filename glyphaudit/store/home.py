@@ -1,0 +1,101 @@
+"""Per-user state: the private key, and where the memory of accesses and the receipts for outputs are kept."""
+
+import os
+import re
+from pathlib import Path
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from glyphaudit.errors import InputError
+from glyphaudit.records.findings import Invalid
+from glyphaudit.records.keys import PublicKey, Signer
+from glyphaudit.store.disk import read_regular, write_atomically
+from glyphaudit.store.folder import locked
+
+KEY_VARIABLE = "GLYPHAUDIT_KEY"
+MAX_KEY_BYTES = 2**20
+
+
+def key_path() -> Path:
+    return _home("config") / "key.pem"
+
+
+def memory_path() -> Path:
+    return _home("state") / "accesses"
+
+
+def outputs_path() -> Path:
+    return _home("state") / "outputs"
+
+
+def existing_signer() -> Signer | None:
+    if given := os.environ.get(KEY_VARIABLE):
+        return _parse_private(KEY_VARIABLE, given)
+    return _parse_private(str(key_path()), str(key_path())) if key_path().exists() else None
+
+
+def signer() -> Signer:
+    """The user's key, made on first use."""
+    if found := existing_signer():
+        return found
+    with locked(key_path().with_name(".lock")):
+        if found := existing_signer():
+            return found
+        private = Ed25519PrivateKey.generate()
+        pem = private.private_bytes(
+            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        )
+        write_atomically(key_path(), pem, mode=0o600)
+        return Signer(private)
+
+
+def export_pem(key: PublicKey) -> str:
+    return key.ed25519.public_bytes(
+        serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
+    ).decode()
+
+
+def read_public_key(given: str) -> PublicKey:
+    """From PEM or an OpenSSH line, or a file with either."""
+    try:
+        text = given if given.lstrip().startswith(("-----", "ssh-")) else _read_text(given)
+        load = serialization.load_ssh_public_key if text.startswith("ssh-") else serialization.load_pem_public_key
+        key = load(text.encode())
+    except (OSError, Invalid, ValueError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, Ed25519PublicKey):
+        what = "The key" if "-----" in given else given
+        raise InputError(f"{what} is not an Ed25519 public key or its file. `glyphaudit key export` prints one.")
+    return PublicKey(key.public_bytes_raw())
+
+
+def fingerprint_of(given: str) -> str:
+    """From a fingerprint, or whatever `read_public_key` takes."""
+    return given if re.fullmatch(r"SHA256:[A-Za-z0-9+/]{43}", given) else read_public_key(given).fingerprint
+
+
+def _read_text(path: str) -> str:
+    return read_regular(os.path.expanduser(path), MAX_KEY_BYTES).decode("utf-8-sig").strip()
+
+
+def _parse_private(origin: str, given: str) -> Signer:
+    """The message never repeats `given`, which may be the secret itself."""
+    try:
+        pem = given if "-----BEGIN" in given else _read_text(given)
+        key = serialization.load_pem_private_key(pem.encode(), password=None)
+    except (OSError, Invalid, ValueError, TypeError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, Ed25519PrivateKey):
+        raise InputError(f"{origin} does not hold an unencrypted Ed25519 private key in PEM form, or the path of one.")
+    return Signer(key)
+
+
+def _home(purpose: str) -> Path:
+    if moved := os.environ.get("GLYPHAUDIT_HOME"):
+        return Path(moved).expanduser().absolute()
+    import platformdirs
+
+    locate = platformdirs.user_config_path if purpose == "config" else platformdirs.user_state_path
+    return locate("glyphaudit", appauthor=False)

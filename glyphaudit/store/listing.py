@@ -1,0 +1,96 @@
+"""From the paths and globs that users give to the files that they mean."""
+
+import fnmatch
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from glyphaudit.errors import InputError
+from glyphaudit.store.disk import TEMPORARY_PREFIX
+
+# What tools leave beside the data, and change on their own.
+IGNORED = [
+    ".git",
+    ".cache",
+    "__pycache__",
+    ".ipynb_checkpoints",
+    ".DS_Store",
+    f"{TEMPORARY_PREFIX}*",
+]
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Listing:
+    form: Literal["file", "folder", "selection"]
+    path: str  # absolute
+    members: list[str]  # relative POSIX paths, sorted; a file has none
+
+    @property
+    def files(self) -> list[str]:
+        return [f"{self.path}/{member}" for member in self.members] if self.form != "file" else [self.path]
+
+
+def list_files(patterns: PathLike | Sequence[PathLike], skip: str) -> Listing:
+    """`skip` is the ledger's folder, which would otherwise have to hold its own digest."""
+    given = as_patterns(patterns)
+    matches = sorted({os.path.abspath(match) for pattern in given for match in _matches(pattern)})
+    if len(matches) == 1 and os.path.isfile(matches[0]):
+        return Listing("file", matches[0], [])
+    if len(matches) == 1 and os.path.isdir(matches[0]):
+        listing = Listing("folder", matches[0], sorted(walk(matches[0], IGNORED, skip)))
+    else:
+        base = os.path.commonpath([os.path.dirname(match) for match in matches])
+        members: set[str] = set()
+        for match in matches:
+            name = match[len(base) :].lstrip(os.sep).replace(os.sep, "/")
+            if os.path.isdir(match):
+                members.update(f"{name}/{member}" for member in walk(match, IGNORED, skip))
+            elif os.path.isfile(match):
+                members.add(name)
+        listing = Listing("selection", base, sorted(members))
+    if not listing.members:
+        raise InputError(f"{', '.join(given)}: there are no regular files here. Check the path.", "no-match")
+    return listing
+
+
+def as_patterns(patterns: PathLike | Sequence[PathLike]) -> list[str]:
+    several = [patterns] if isinstance(patterns, str | os.PathLike) else patterns
+    return [os.path.expanduser(os.fspath(pattern)) for pattern in several]
+
+
+def fixed_part(pattern: str) -> str:
+    """The file or folder that holds every match."""
+    while glob.has_magic(pattern) and not os.path.exists(pattern):
+        pattern = os.path.dirname(pattern)
+    return os.path.abspath(pattern)
+
+
+def walk(folder: str, ignored: list[str], skip: str) -> Iterator[str]:
+    """Follows links, as a Hugging Face cache needs, except round a loop. A broken link is listed, so that it shows."""
+    is_ignored = re.compile("|".join(map(fnmatch.translate, ignored)) or "(?!)").match
+    waiting = [("", os.path.realpath(folder), frozenset({skip}))]
+    while waiting:
+        prefix, real, above = waiting.pop()
+        if real in above:
+            continue
+        with os.scandir(real) as entries:
+            for entry in entries:
+                if is_ignored(entry.name):
+                    continue
+                if entry.is_dir():
+                    waiting.append((f"{prefix}{entry.name}/", os.path.realpath(entry.path), above | {real}))
+                elif entry.is_file() or entry.is_symlink():
+                    yield prefix + entry.name
+
+
+def _matches(pattern: str) -> list[str]:
+    found = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
+    if not found:
+        cause = "no file matches" if glob.has_magic(pattern) else "no such file or folder"
+        raise InputError(f"{pattern}: {cause}. Check the path.", "no-match")
+    return found

@@ -1,0 +1,65 @@
+"""A folder of manifests, each named by its digest and checked against that name whenever it is read."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from glyphaudit.errors import Refused
+from glyphaudit.records.base import sha256
+from glyphaudit.records.files import FileRef
+from glyphaudit.records.findings import Invalid
+from glyphaudit.records.manifests import MAX_MANIFEST_BYTES, FolderManifest, ImageManifest
+from glyphaudit.records.parsing import parse_document
+from glyphaudit.store.disk import read_regular, write_atomically
+from glyphaudit.store.hashing import Hashed
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class Manifests:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def path(self, digest: str) -> Path:
+        return self.folder / f"{digest}.json"
+
+    def put(self, manifest: BaseModel | bytes) -> str:
+        data = manifest if isinstance(manifest, bytes) else manifest.model_dump_json().encode()
+        digest = sha256(data)
+        with suppress(Refused):
+            self.read(digest)
+            return digest
+        write_atomically(self.path(digest), data)
+        return digest
+
+    def read(self, digest: str) -> bytes:
+        try:
+            data = read_regular(self.path(digest), MAX_MANIFEST_BYTES)
+        except OSError as error:
+            raise _refusal(digest, f"cannot be read ({error.strerror}). Restore it from a copy.", "missing") from None
+        except Invalid as error:
+            raise _refusal(digest, str(error), error.code) from None
+        if sha256(data) != digest:
+            raise _refusal(digest, "changed since it was recorded. Restore it from a copy.", "changed")
+        return data
+
+    def images(self, digest: str) -> ImageManifest:
+        return self._load(ImageManifest, digest)
+
+    def members(self, file: FileRef) -> dict[str, Hashed]:
+        """Size and digest by relative path; a single file is under the empty one."""
+        if file.form == "file":
+            return {"": (file.size, file.sha256)}
+        return self._load(FolderManifest, file.sha256).files
+
+    def _load(self, model: type[M], digest: str) -> M:
+        try:
+            return parse_document(model, self.read(digest))
+        except Invalid as error:
+            raise _refusal(digest, str(error), error.code) from None
+
+
+def _refusal(digest: str, cause: str, code: str) -> Refused:
+    return Refused(f"manifests/{digest}.json: {cause}", code)

@@ -1,0 +1,80 @@
+"""The memory of accesses: this user's copy of each one, outside any ledger, where a rollback cannot reach it.
+
+<ledger id>/   the records up to the newest access, so that `merge` can put back whatever has gone
+manifests/     those that they name
+"""
+
+from pathlib import Path
+
+from glyphaudit.errors import Refused
+from glyphaudit.records.access import Elsewhere
+from glyphaudit.records.findings import Finding, Invalid
+from glyphaudit.records.history import History
+from glyphaudit.records.kinds import Access, Body
+from glyphaudit.records.overlap import ImageIndex
+from glyphaudit.records.record import MAX_RECORD_BYTES, Record, parse_record
+from glyphaudit.store.disk import read_regular, write_atomically
+from glyphaudit.store.folder import LedgerFolder, record_names
+from glyphaudit.store.home import memory_path
+from glyphaudit.store.manifests import Manifests
+
+
+class Memory:
+    def __init__(self) -> None:
+        self.root = memory_path()
+        self.manifests = Manifests(self.root / "manifests")
+
+    def is_empty(self) -> bool:
+        return not any(self.root.glob("*/*-access-*.json"))
+
+    def keep(self, folder: LedgerFolder, history: History) -> None:
+        """Parents first, so that a crash leaves no record here without its ancestors."""
+        kept = set(record_names(self.root / history.id))
+        for record in history:
+            if record.file_name not in kept:
+                _copy(record, folder.manifests, self.manifests, self.root / history.id)
+
+    def rollbacks(self, history: History) -> list[Finding]:
+        return [
+            Finding(
+                "rolled-back",
+                f"This user's memory holds records/{name}, which has gone from the ledger. "
+                "`glyphaudit merge` restores it.",
+            )
+            for name in self._lost(history)
+            if "-access-" in name
+        ]
+
+    def restore(self, folder: LedgerFolder, history: History) -> list[str]:
+        """Put back the records that the ledger has lost, and return their ids."""
+        records = [self._read(self.root / history.id / name) for name in self._lost(history)]
+        for record in records:
+            _copy(record, self.manifests, folder.manifests, folder.records)
+        return [record.id for record in records]
+
+    def elsewhere(self, history: History, images: frozenset[str]) -> list[Elsewhere]:
+        """Touches of any of these images in this user's other ledgers."""
+        index, found = ImageIndex(self.manifests.images), []
+        for path in sorted(self.root.glob("*/*-access-*.json")):
+            if path.parent.name != history.id and isinstance(body := (record := self._read(path)).body, Access):
+                used = frozenset().union(*(index.identities(split.manifest) for split in body.plan.held_out))
+                if not body.replay_of and (shared := len(images & used)):
+                    ledger, time = path.parent.name, record.position.time
+                    found.append(Elsewhere(ledger=ledger, access=record.id, time=time, shared=shared))
+        return found
+
+    def _lost(self, history: History) -> list[str]:
+        return sorted(set(record_names(self.root / history.id)).difference(record.file_name for record in history))
+
+    def _read(self, path: Path) -> Record[Body]:
+        try:
+            return parse_record(read_regular(path, MAX_RECORD_BYTES))
+        except Invalid as error:
+            raise Refused(f"{path}: {error}. Copy it again from its ledger.", error.code) from None
+
+
+def _copy(record: Record[Body], source: Manifests, target: Manifests, records: Path) -> None:
+    for digest in record.body.manifests():
+        if not target.path(digest).exists():
+            target.put(source.read(digest))
+    write_atomically(records / record.file_name, record.stored)

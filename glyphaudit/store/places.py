@@ -1,0 +1,67 @@
+"""Between the paths in records, which are relative to the ledger, and the paths on this machine."""
+
+import os
+import posixpath
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from glyphaudit.records.files import FileRef
+from glyphaudit.store.listing import PathLike
+
+
+def within(path: str, folder: str) -> bool:
+    """For absolute paths."""
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def and_above(path: str) -> Iterator[str]:
+    while path != (parent := os.path.dirname(path)):
+        yield path
+        path = parent
+
+
+class Places:
+    def __init__(self, root: Path, redirects: Mapping[str, PathLike] | None = None, packed: Path | None = None) -> None:
+        """`packed` is a bundle's folder of files by digest. Its ledger's paths then mean nothing here."""
+        self.root = os.path.realpath(root)
+        self.project = os.path.dirname(self.root)
+        self.packed = packed
+        # OLD may be spelt as the records do, or as the user would from the working directory.
+        pairs = [
+            (spelling, os.path.abspath(os.path.expanduser(new)))
+            for old, new in (redirects or {}).items()
+            for spelling in (self.original(old), self.original(self.hint(os.path.expanduser(old))))
+        ]
+        self.redirects = sorted(pairs, key=lambda pair: -len(pair[0]))
+
+    def hint(self, path: PathLike) -> str:
+        absolute = os.path.abspath(path)
+        if not within(absolute, self.project):  # the project may have been reached through a link
+            absolute = os.path.join(os.path.realpath(os.path.dirname(absolute)), os.path.basename(absolute))
+        home = os.path.realpath(os.path.expanduser("~"))
+        if home != os.sep and within(absolute, home) and not within(self.root, home) and not within(home, self.project):
+            return posixpath.normpath(f"~/{Path(os.path.relpath(absolute, home)).as_posix()}")  # hides the user's name
+        try:
+            relative = Path(os.path.relpath(absolute, self.root)).as_posix()
+        except ValueError:  # another drive
+            return Path(absolute).as_posix()
+        return f"./{relative}" if relative.startswith("~") else relative
+
+    def original(self, hint: str) -> str:
+        """Where the hint points, without redirects."""
+        path = os.path.expanduser(hint) if hint.split("/")[0] == "~" else os.path.join(self.root, hint)
+        return os.path.normpath(path.replace("\0", "?"))
+
+    def locate(self, file: FileRef) -> str:
+        path = self.original(file.path)
+        for old, new in self.redirects:
+            if within(path, old):
+                return new + path[len(old) :]
+        return str(self.packed / file.sha256) if self.packed else path
+
+    def shown(self, file: FileRef) -> str:
+        """The path for a message: from the working directory, where that is short."""
+        if self.packed:
+            return file.path
+        path = self.locate(file)
+        return os.path.relpath(path) if within(path, os.getcwd()) else path
