@@ -58,6 +58,15 @@ class Unpacker:
                 return list(self._open_all(name, files, None, 0))
             return [m for path, data in files.items() for m in self._open(Member(name, path, data, format_of(data)), 0)]
 
+    def only_member(self) -> Member:
+        members = self.members()
+        if len(members) != 1:
+            raise InputError(
+                f"{self.snapshot.name}: it is a folder, archive or workbook of {len(members)} files. "
+                "Give one CSV, text or array file."
+            )
+        return members[0]
+
     def spend(self, name: str, size: int) -> None:
         self._unpacked += size
         check_unpacking(name, self._unpacked, self.stored)

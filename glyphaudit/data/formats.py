@@ -2,10 +2,17 @@
 
 import re
 
+from glyphaudit.errors import InputError
+
 PICTURES = ("png", "jpeg", "webp", "bmp", "tiff")
 COMPRESSED = ("gzip", "bzip2", "xz")
 ARRAYS = ("npy", "npz", "idx", "safetensors", "pt")
 
+_IMAGE_SUFFIXES = {
+    *("png", "jpg", "jpeg", "jfif", "webp", "bmp", "tif", "tiff"),
+    *("npy", "npz", "safetensors", "pt", "parquet", "zip", "tar", "tgz", "gz"),
+    *("gif", "avif", "heic", "jxl", "jp2", "ppm", "pgm", "pbm", "exr", "dcm"),  # not read, and so refused
+}
 _SIGNATURES = {
     "png": rb"\x89PNG\r\n\x1a\n",
     "jpeg": rb"\xff\xd8\xff",
@@ -29,3 +36,21 @@ _ANY_SIGNATURE = re.compile(b"|".join(b"(?P<%b>%b)" % (name.encode(), s) for nam
 def format_of(data: memoryview) -> str | None:
     match = _ANY_SIGNATURE.match(data)
     return match.lastgroup if match else None
+
+
+def claims_images(path: str) -> bool:
+    """Whether the name promises images, so that skipping the file would lose some."""
+    return path.rpartition(".")[2].lower() in _IMAGE_SUFFIXES
+
+
+def unreadable(name: str, data: memoryview) -> InputError:
+    if not data:
+        return InputError(f"{name}: the file is empty. Write it again, or remove it.")
+    if data[:23] == b"version https://git-lfs":
+        return InputError(f"{name}: this is a Git LFS pointer, not the data. Run `git lfs pull`.")
+    if data[0] == 0x80:
+        return InputError(f"{name}: this looks like a pickle, which is never loaded. Save the images with np.save.")
+    return InputError(
+        f"{name}: it is damaged, or in no format that glyphaudit reads. Save the images as npy, npz, IDX, "
+        "safetensors, .pt, parquet, or PNG, JPEG, WebP, BMP or TIFF files in a folder, zip or tar."
+    )

@@ -34,7 +34,8 @@ def resolve_range(name: str, batches: list[Batch], declared: Range | None) -> Ra
             fitting = "--range=-1,1"
         raise InputError(
             f"{seen}, outside {black:g} to {white:g}. Give the values of black and white, such as {fitting}. "
-            "Nothing is clipped: if the values overshoot their range, clamp them before saving."
+            "Nothing is clipped: if the values overshoot their range, clamp them before saving.",
+            None if declared else "range-needed",
         )
     # Floats this dark were divided by 255 twice; integers this dark are masks, or have fewer bits than their type.
     dark = 1.001 / 255 if dtype.kind == "f" else (white + 1) / 16
@@ -42,7 +43,8 @@ def resolve_range(name: str, batches: list[Batch], declared: Range | None) -> Ra
         fitting = f"--range=0,{high:.9g}" if dtype.kind == "f" else fitting
         raise InputError(
             f"{seen}, which is nearly black on a scale of 0 to {white}. Give the values of black and white, such as "
-            f"{fitting}, or pass --range=0,{white} if the images are that dark."
+            f"{fitting}, or pass --range=0,{white} if the images are that dark.",
+            "range-needed",
         )
     return float(black), float(white)
 

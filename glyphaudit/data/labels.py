@@ -1,0 +1,132 @@
+"""Class labels, as text, from an array or a text file."""
+
+from collections import Counter
+
+import numpy as np
+
+from glyphaudit.data.archives import Unpacker
+from glyphaudit.data.arrays import describe, read_arrays, shape_text
+from glyphaudit.data.formats import ARRAYS
+from glyphaudit.data.images import Texts
+from glyphaudit.data.limits import MAX_LABEL_LENGTH, parsing
+from glyphaudit.data.matching import MATCHING_TITLES, row_of_each_image
+from glyphaudit.data.naming import names_labels, splits_named
+from glyphaudit.data.scratch import Array
+from glyphaudit.data.table import SEPARATORS, Column, Table, heading, read_table, rows_of, text_of, whole_number
+from glyphaudit.errors import InputError
+from glyphaudit.store.snapshot import Snapshot
+
+LABEL_TITLES = ("label", "labels", "class", "class_id", "label_id", "class_name", "label_name", "target", "category")
+_TOO_MANY_CLASSES = 20  # past this, a list in which no label repeats is something else
+
+
+def read_labels(snapshot: Snapshot, count: int, member_names: list[str] | None = None) -> Texts:
+    unpacker = Unpacker(snapshot)
+    member = unpacker.only_member()
+    if member.format not in ARRAYS:
+        return _from_text(member.name, text_of(member), count, member_names)
+    arrays = read_arrays(member, unpacker)
+    fitting = [key for key, array in arrays.items() if array.ndim in (1, 2) and len(array) == count]
+    chosen = fitting if len(arrays) == 1 else [key for key in fitting if names_labels(key)]
+    if len(chosen) != 1:
+        raise InputError(
+            f"{member.name}: it holds {describe(arrays)}, and the images need one array of {count} labels. "
+            "Give the labels of these images, in a file of their own."
+        )
+    return class_names(member.name, arrays[chosen[0]])
+
+
+def labels_beside(name: str, arrays: dict[str, Array], image_key: str) -> Texts | None:
+    """The labels that were saved with the images: y_train goes with x_train. None if they are not plainly classes."""
+    keys = [
+        key
+        for key, array in arrays.items()
+        if key != image_key
+        and names_labels(key)
+        and splits_named(key) == splits_named(image_key)
+        and array.shape[:1] == arrays[image_key].shape[:1]
+    ]
+    try:
+        return class_names(name, arrays[keys[0]]) if len(keys) == 1 else None
+    except InputError:
+        return None
+
+
+def class_names(name: str, values: Array) -> Texts:
+    """From integers, whole floats, text, or one-hot rows."""
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    elif values.ndim == 2 and values.size and values.dtype.kind in "biuf":
+        ones = values == 1
+        if (ones | (values == 0)).all() and (ones.sum(axis=1) == 1).all():
+            values = ones.argmax(axis=1)
+    if values.ndim != 1 or values.dtype.kind not in "biufSU":
+        raise InputError(
+            f"{name}: {shape_text(values.shape)} {values.dtype.name} values are not one class for each image, nor "
+            "one-hot rows. Save the labels as integers or text."
+        )
+    if values.dtype.kind in "SU":
+        with parsing(name, "array of labels"):
+            # Through bytes, because numpy would hand on code points that do not exist.
+            raw = values.astype(values.dtype.newbyteorder("<")).tobytes()
+            size, encoding = values.dtype.itemsize, "utf-8" if values.dtype.kind == "S" else "utf-32-le"
+            return as_texts(name, [str(raw[i : i + size], encoding).rstrip("\0") for i in range(0, len(raw), size)])
+    if values.dtype.kind == "f":
+        with np.errstate(invalid="ignore"):
+            whole = values.astype(np.int64)
+            wrong = whole != values
+        if wrong.any():
+            raise InputError(f"{name}: label {wrong.argmax()} is {values[wrong][0]}. Save whole numbers or text.")
+        values = whole
+    return as_texts(name, [str(int(value)) for value in values.tolist()])
+
+
+def as_texts(name: str, cells: list[str]) -> Texts:
+    """numpy gives every cell the room of the longest, so one long cell could exhaust memory."""
+    if max(map(len, cells), default=0) > MAX_LABEL_LENGTH:
+        raise InputError(f"{name}: a label or group is past the limit of {MAX_LABEL_LENGTH} characters. Shorten it.")
+    return np.array(cells, np.str_)
+
+
+def filled_cells(table: Table, column: Column) -> list[str]:
+    for row, cell in enumerate(column.cells):
+        if not cell or "\n" in cell or "\r" in cell:
+            problem = (
+                "runs over several lines. Close its quote" if cell else "is empty. Fill it in, or remove the column"
+            )
+            raise table.error(row, f"the {column.title} {problem}.")
+    return column.cells
+
+
+def label_cells(name: str, cells: list[str]) -> Texts:
+    """A column of whole numbers with decimals was saved as floats: its 3.0 is the class 3 of an array."""
+    numbers = {cell: whole_number(cell) for cell in set(cells)}
+    if None not in numbers.values():
+        cells = [str(numbers[cell]) if "." in cell else cell for cell in cells]
+    return as_texts(name, cells)
+
+
+def _from_text(name: str, text: str, count: int, member_names: list[str] | None) -> Texts:
+    table = read_table(name, text, (*LABEL_TITLES, *MATCHING_TITLES))
+    rows = [cells for _, cells in rows_of(name, text, max(SEPARATORS, key=text.count))]
+    if len(rows) == 1:
+        rows = [[cell] for cell in rows[0]]
+    times = Counter(heading(cells[0]) for cells in rows)
+    # A word that comes again and again is a class, even if it is "target".
+    if table and (len(table.header) > 1 or times[heading(table.header[0])] == 1):
+        column = table.column(*LABEL_TITLES)
+        if column:
+            return label_cells(name, filled_cells(table, column))[row_of_each_image(table, count, member_names)]
+    labels = [cells[0] for cells in rows]
+    if any(len(cells) > 1 for cells in rows) or _TOO_MANY_CLASSES < len(labels) == len(set(labels)):
+        raise InputError(
+            f"{name}: it is not one label on each line, and no column is called `label`. "
+            "Add a header such as `file_name,label`, with commas between the columns."
+        )
+    if labels and whole_number(labels[0]) is None and all(whole_number(cell) is not None for cell in labels[1:]):
+        labels = labels[1:]  # a heading over numbers
+    if len(labels) != count:
+        raise InputError(
+            f"{name}: it has {len(labels)} labels for {count} images. Give one for each image, and call a heading `label`."
+        )
+    return label_cells(name, labels)

@@ -1,0 +1,55 @@
+"""What the names of folders, files and arrays say about splits and classes."""
+
+import re
+
+import numpy as np
+
+from glyphaudit.data.images import Texts
+from glyphaudit.data.limits import MAX_LABEL_LENGTH
+from glyphaudit.records.base import SplitName
+
+SPLIT_WORDS: dict[str, SplitName] = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "dev": "val",
+    "test": "test",
+    "testing": "test",
+}
+_LABEL_WORDS = {"label", "labels", "target", "targets", "class", "classes", "y"}
+_SHARD_SIZE = 1000
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[a-z]+", name.lower().replace("t10k", "test")))
+
+
+def splits_named(name: str) -> set[SplitName]:
+    return {SPLIT_WORDS[word] for word in _words(name) if word in SPLIT_WORDS}
+
+
+def names_labels(key: str) -> bool:
+    """ "arr_1" is the second argument of np.savez, and "1" the second item of a saved tuple."""
+    return key in ("arr_1", "1") or bool(_words(key) & _LABEL_WORDS)
+
+
+def folder_labels(paths: list[str]) -> Texts | None:
+    """Each image's class: the first folder in which the paths differ, apart from folders named for a split."""
+    if all(map(_in_shard, paths)):
+        return None
+    folders = [[part for part in path.split("/")[:-1] if part.lower() not in SPLIT_WORDS] for path in paths]
+    for level in zip(*folders, strict=False):
+        if len(set(level)) > 1:
+            return np.array(level, np.str_) if max(map(len, level)) <= MAX_LABEL_LENGTH else None
+    return None
+
+
+def _in_shard(path: str) -> bool:
+    """EDM writes 001000/001234.png and StyleGAN 00001/img00001234.png. Those folders are not classes."""
+    match = re.search(r"(?:^|/)([0-9]{5,12})/(?:img)?([0-9]{1,12})\.\w+$", path)
+    if not match:
+        return False
+    shard = int(match[2]) // _SHARD_SIZE
+    return int(match[1]) in (shard, shard * _SHARD_SIZE)

@@ -1,0 +1,160 @@
+"""Find the images among a snapshot's files, and give their values as they are stored."""
+
+from dataclasses import dataclass, field, replace
+from itertools import chain
+
+import numpy as np
+
+from glyphaudit.data.archives import Member, Unpacker
+from glyphaudit.data.arrays import describe, read_arrays, shape_text
+from glyphaudit.data.formats import ARRAYS, PICTURES, claims_images, unreadable
+from glyphaudit.data.images import Texts
+from glyphaudit.data.labels import labels_beside
+from glyphaudit.data.layout import find_layout, to_nchw
+from glyphaudit.data.limits import check_count, check_image_size
+from glyphaudit.data.naming import folder_labels, names_labels, splits_named
+from glyphaudit.data.parquet import Shard
+from glyphaudit.data.scratch import Array
+from glyphaudit.data.values import Batch
+from glyphaudit.errors import InputError
+from glyphaudit.records.reading import Layout, Reading
+from glyphaudit.store.snapshot import Snapshot
+
+ArrayFile = tuple[Member, dict[str, Array]]
+
+
+@dataclass(frozen=True)
+class Stored:
+    batches: list[Batch]
+    files: list[Member] = field(repr=False)  # those that held the images
+    labels: Texts | None
+    layout: Layout | None = None
+    key: str | None = None
+    member_names: list[str] | None = None
+    lossy: int = 0
+    skipped: int = 0
+
+
+def stored_images(snapshot: Snapshot, reading: Reading) -> Stored:
+    unpacker = Unpacker(snapshot)
+    members = unpacker.members()
+    for member in members:
+        if member.format is None and (claims_images(member.path) or member.name == snapshot.name):
+            raise unreadable(member.name, member.data)
+    pictures = [member for member in members if member.format in PICTURES]
+    shards = [member for member in members if member.format == "parquet"]
+    arrays = [(member, read_arrays(member, unpacker)) for member in members if member.format in ARRAYS]
+    # Flat arrays beside images are their labels or statistics. Alone, they may be flattened images.
+    shaped = [file for file in arrays if any(array.ndim > 2 for array in file[1].values())]
+    if not (pictures or shards or shaped):
+        shaped = [file for file in arrays if any(array.ndim == 2 for array in file[1].values())] or arrays
+    loose, packed = [m for m in pictures if not m.archive], [m for m in pictures if m.archive]
+    kinds = [files[0] for files in (loose, packed, shards, [member for member, _ in shaped]) if files]
+    if not kinds:
+        among = f" among its {len(members) + unpacker.hidden} files" if snapshot.members else "; it is empty"
+        raise InputError(f"{snapshot.name}: there are no images{among}. Give the file or folder that holds them.")
+    if len(kinds) > 1:
+        raise InputError(
+            f"{snapshot.name}: it holds images in two forms, {kinds[0].name} and {kinds[1].name}. "
+            "Give one file, or a glob that matches one form."
+        )
+    if pictures:
+        stored = _from_pictures(snapshot.name, pictures, unpacker)
+    elif shards:
+        stored = _from_parquet(snapshot.name, shards, reading.key, unpacker)
+    else:
+        stored = _from_arrays(snapshot.name, shaped, reading)
+    return replace(stored, skipped=unpacker.hidden + len(members) - len(stored.files))
+
+
+def _check_several(name: str, count: int) -> None:
+    check_count(name, count)
+    if count == 0:
+        raise InputError(f"{name}: it holds no images. Check the step that wrote it.")
+    if count == 1:
+        raise InputError(
+            f"{name}: it is one image, or one grid of samples, and an audit needs a set. Save each sample as a file "
+            "of its own in a folder, or all of them as one N x C x H x W array."
+        )
+
+
+def _check_one_split(name: str, files: list[Member]) -> None:
+    splits = {frozenset(splits_named(file.path)): file for file in files}
+    named = [file for words, file in splits.items() if words]
+    if len(named) > 1:
+        raise InputError(
+            f"{name}: {named[0].path} and {named[1].path} are named for different splits, so they are not joined. "
+            "Give one file, or a glob that matches one split."
+        )
+
+
+def _joined(labels: list[Texts | None]) -> Texts | None:
+    present = [part for part in labels if part is not None]
+    return np.concatenate(present) if len(present) == len(labels) else None
+
+
+def _from_pictures(name: str, files: list[Member], unpacker: Unpacker) -> Stored:
+    from glyphaudit.data.pictures import read_pictures
+
+    _check_several(name, len(files))
+    values, lossy = read_pictures(name, iter(files), len(files), unpacker.stored)
+    names = [file.name.removeprefix(f"{name.rstrip('/')}/") for file in files]
+    return Stored([(name, values)], files, folder_labels([f.path for f in files]), member_names=names, lossy=lossy)
+
+
+def _from_parquet(name: str, files: list[Member], key: str | None, unpacker: Unpacker) -> Stored:
+    from glyphaudit.data.pictures import read_pictures
+
+    _check_one_split(name, files)
+    first = Shard(files[0], key, unpacker)
+    shards = [first, *(Shard(file, first.key, unpacker) for file in files[1:])]
+    count = sum(shard.count for shard in shards)
+    _check_several(name, count)
+    values, lossy = read_pictures(name, chain.from_iterable(s.files() for s in shards), count, unpacker.stored)
+    return Stored([(name, values)], files, _joined([shard.labels() for shard in shards]), key=first.key, lossy=lossy)
+
+
+def _from_arrays(name: str, files: list[ArrayFile], reading: Reading) -> Stored:
+    members = [member for member, _ in files]
+    _check_one_split(name, members)
+    key, batches, labels = reading.key, [], []
+    for member, arrays in files:
+        chosen = _image_key(member.name, arrays, key)
+        key = chosen or key
+        batches.append((member.name, arrays[chosen]))
+        labels.append(labels_beside(member.name, arrays, chosen))
+    first_name, first = batches[0]
+    for batch_name, array in batches:
+        if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+            raise InputError(f"{batch_name}: its values are {array.dtype.name}. Save the images as uint8 or float32.")
+        if (array.shape[1:], array.dtype.name) != (first.shape[1:], first.dtype.name):
+            raise InputError(
+                f"{batch_name}: the sizes or types are mixed. It is {shape_text(array.shape)} {array.dtype.name}, and "
+                f"{first_name} is {shape_text(first.shape)} {first.dtype.name}. Save every batch alike."
+            )
+    layout = reading.layout or find_layout(first_name, [array for _, array in batches])
+    batches = [(batch_name, to_nchw(batch_name, array, layout)) for batch_name, array in batches]
+    _check_several(name, sum(len(array) for _, array in batches))
+    check_image_size(first_name, *batches[0][1].shape[2:])
+    keyed = any(list(arrays) != [""] for _, arrays in files)
+    return Stored(batches, members, _joined(labels), layout, key if keyed else None)
+
+
+def _image_key(name: str, arrays: dict[str, Array], key: str | None) -> str:
+    if list(arrays) == [""]:
+        return ""
+    if key is not None:
+        if key not in arrays:
+            raise InputError(f"{name}: it has no array named {key}. Choose with --key from: {describe(arrays)}.")
+        return key
+    plausible = (
+        [key for key, array in arrays.items() if array.ndim > 2]
+        or [key for key, array in arrays.items() if array.ndim == 2 and not names_labels(key)]
+        or list(arrays)
+    )
+    if not plausible:
+        raise InputError(f"{name}: it holds no array. Check the step that wrote it.")
+    if len(plausible) > 1:
+        shown = describe({key: arrays[key] for key in plausible})
+        raise InputError(f"{name}: several arrays could be the images. Choose one with --key from: {shown}.")
+    return plausible[0]
