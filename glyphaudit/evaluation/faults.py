@@ -91,7 +91,7 @@ def _plant(stand_in: StandIn, material: Material, reference: Reference) -> Plant
 def _stands_apart(figure: Figure) -> bool | None:
     """For a figure without a test: does `real` lie outside the stretched interval? None if that cannot be said."""
     value = comparable_value(figure)
-    if value is None or figure.value is None or figure.real is None or np.isinf(figure.real):
+    if value is None or figure.value is None or figure.real is None:
         return None
     if figure.interval is None:
         return True if np.isinf(value) else None

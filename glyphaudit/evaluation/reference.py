@@ -7,7 +7,7 @@ import numpy as np
 
 from glyphaudit.evaluation.cohort import Cohort
 from glyphaudit.evaluation.inconclusive import Inconclusive
-from glyphaudit.evaluation.resampling import HALF_SAMPLES
+from glyphaudit.evaluation.resampling import HALF_SAMPLES, LEAST_GROUPS, bootstrap_counts
 from glyphaudit.evaluation.standing import Standing
 from glyphaudit.evaluation.training import Training
 from glyphaudit.evaluation.view import View
@@ -47,8 +47,17 @@ class Reference:
 
     @property
     def held_out(self) -> list[View]:
-        """All unseen real images."""
+        """All unseen real images, if they are enough to draw a real reading from."""
+        self.unseen.images.require_groups(LEAST_GROUPS, "A real reading")
         return [self.unseen, self.other] if self.split == "test" and self.other else [self.unseen]
+
+    def bootstrap(self, samples: int) -> tuple[Array, Array]:
+        """Draws from the held-out images, as counts: by group in the evaluated split's place, and singly as samples."""
+        first = self.unseen.images.group_count
+        groups = np.concatenate([view.images.groups + n * first for n, view in enumerate(self.held_out)])
+        random = self.evaluated.images.random("bootstrap")
+        as_real = bootstrap_counts(random, groups, max(2, self.evaluated.images.group_count), self.draws)
+        return as_real, bootstrap_counts(random, np.arange(len(groups)), samples, self.draws)
 
     @property
     def spare(self) -> View:

@@ -13,7 +13,8 @@ from glyphaudit.records.results import Figure, Question, Verdict
 
 def decide(question: Question, figures: Mapping[str, Figure], comparison: Comparison) -> Verdict:
     """One rejection is `differs`. `consistent` takes every deciding test."""
-    p_values, causes = {}, []
+    p_values: dict[str, float] = {}
+    causes: list[str | None] = []
     for key in DECIDING[question]:
         if key not in figures:
             causes.append(f"The contract leaves out {key}.")

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from glyphaudit.evaluation.cohort import Cohort
 from glyphaudit.evaluation.resampling import deviation, half_samples
 from glyphaudit.evaluation.training import Training
@@ -75,13 +77,15 @@ class View:
 
     @property
     def to_train(self) -> Array:
-        return self.to_each_train.min(axis=0)  # type: ignore[no-any-return]
+        return np.asarray(self.to_each_train.min(axis=0))
 
     @cached_property
     def to_train_features(self) -> Array:
         """The same in the space where the contract looks for memorization."""
         screen = self.training.screen
-        return self.to_train if screen.space == "pixels" else screen.distances(self.images, screen.space).min(axis=0)
+        if screen.space == "pixels":
+            return self.to_train
+        return np.asarray(screen.distances(self.images, screen.space).min(axis=0))
 
     @cached_property
     def matches(self) -> Matches:

@@ -8,8 +8,8 @@ import numpy as np
 
 from glyphaudit.evaluation.comparison import Comparison
 from glyphaudit.evaluation.figures.reading import NOT_NEGATIVE, Details, Reading, figure
-from glyphaudit.evaluation.inconclusive import attempt
-from glyphaudit.evaluation.resampling import LEAST_GROUPS, bootstrap_counts, deviation
+from glyphaudit.evaluation.inconclusive import Inconclusive, attempt
+from glyphaudit.evaluation.resampling import deviation
 from glyphaudit.evaluation.view import View
 from glyphaudit.metrics.classes import inception_score, kl_divergence, total_variation
 from glyphaudit.metrics.classifier import DESCRIPTION
@@ -61,14 +61,18 @@ def score(c: Comparison) -> Reading:
     details |= {"marginal_entropy": found.marginal_entropy, "conditional_entropy": found.conditional_entropy}
 
     def real() -> float:
-        unseen = c.reference.unseen
-        unseen.images.require_groups(LEAST_GROUPS, "A real reading")
-        pool, random = probabilities(unseen), unseen.images.random("real score")
-        sizes["held_out"] = len(pool)
-        # The score is biased low in small sets, so a larger pool is cut down to the samples' size.
-        draws = c.reference.draws if len(pool) > len(samples) else 1
-        chosen = (random.permutation(len(pool))[: len(samples)] for _ in range(draws))
-        return float(np.mean([inception_score(generated=pool[rows]).score for rows in chosen]))
+        """The score is biased low in small sets, so the larger side is cut down to the size of the smaller."""
+        pool = np.concatenate([probabilities(view)[view.images.one_per_group()] for view in c.reference.held_out])
+        size, random = min(len(pool), len(samples)), c.samples.images.random("real score")
+
+        def at_size(rows: Floats) -> float:
+            draws = (random.permutation(len(rows))[:size] for _ in range(c.reference.draws if len(rows) > size else 1))
+            return float(np.mean([inception_score(generated=rows[chosen]).score for chosen in draws]))
+
+        sizes["control"] = size
+        if size < len(samples):
+            details["matched_value"] = at_size(samples)
+        return at_size(pool)
 
     def error() -> float:
         return deviation(inception_score(generated=samples[half]).score for half in c.samples.halves)
@@ -84,18 +88,16 @@ def class_gap(gap: Callable[..., float], bounds: tuple[float, float], c: Compari
         return gap(real=classes.shares(real, real_weights), generated=classes.shares(samples, sample_weights))
 
     def between_real_sets() -> float:
-        """The generator's side is labelled by the classifier here too. A median, as KL can be infinite."""
-        unseen = c.reference.unseen
-        unseen.images.require_groups(LEAST_GROUPS, "A real reading")
-        random, draws = unseen.images.random("real classes"), c.reference.draws
-        truth, guesses = classes.number(true_labels(unseen)), classes.number(unseen.predictions)
-        as_real = bootstrap_counts(random, unseen.images.groups, c.evaluated.images.group_count, draws)
-        as_samples = bootstrap_counts(random, np.arange(len(unseen)), len(samples), draws)
-        sizes["held_out"] = len(unseen)
-        pairs = zip(as_real, as_samples, strict=True)
-        return float(
-            np.median([gap(real=classes.shares(truth, a), generated=classes.shares(guesses, b)) for a, b in pairs])
-        )
+        """The generator's side is labelled by the classifier here too."""
+        views = c.reference.held_out
+        truth = classes.number(np.concatenate([true_labels(view) for view in views]))
+        guesses = classes.number(np.concatenate([view.predictions for view in views]))
+        draws = zip(*c.reference.bootstrap(len(samples)), strict=True)
+        gaps = np.array([gap(real=classes.shares(truth, a), generated=classes.shares(guesses, b)) for a, b in draws])
+        if np.isinf(gaps).mean() > 0.5:
+            raise Inconclusive("At these sizes, real images in the generator's place usually lack a class too.")
+        sizes["held_out"] = len(truth)
+        return float(gaps[np.isfinite(gaps)].mean())
 
     def error() -> float:
         return deviation(map(between, c.evaluated.halves, c.samples.halves))

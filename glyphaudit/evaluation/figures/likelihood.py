@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from glyphaudit.evaluation.comparison import Comparison
-from glyphaudit.evaluation.figures.reading import NOT_NEGATIVE, Details, Reading, beside_control, figure, no_real
+from glyphaudit.evaluation.figures.reading import NOT_NEGATIVE, Details, Reading, beside_control, figure, missing
 from glyphaudit.evaluation.inconclusive import Inconclusive
 from glyphaudit.metrics.rows import Array, Floats
 
@@ -20,7 +20,7 @@ def model(c: Comparison) -> Reading:
     return Reading(
         float(scores.mean()),
         lambda: c.evaluated.error_of_mean(scores),
-        no_real(NO_TRUE_DENSITY),
+        missing(NO_TRUE_DENSITY),
         {"real": len(scores)},
         {"method": c.likelihood.method, "scale": c.likelihood.scale},
         qualifier=c.likelihood.kind,
@@ -44,7 +44,7 @@ def reconstruction_mse(c: Comparison) -> Reading:
     return Reading(
         float(errors.mean()),
         lambda: c.evaluated.error_of_mean(errors),
-        no_real("Real images in the generator's place reconstruct nothing, so there is no real reading."),
+        missing("Real images in the generator's place reconstruct nothing, so there is no real reading."),
         {"real": len(errors)},
         bounds=NOT_NEGATIVE,
     )

@@ -13,12 +13,13 @@ from glyphaudit.evaluation.figures.reading import (
     ball_reading,
     beside_control,
     figure,
+    missing,
     paired_sizes,
 )
 from glyphaudit.evaluation.inconclusive import attempt
-from glyphaudit.evaluation.resampling import LEAST_GROUPS, bootstrap_counts, deviation
+from glyphaudit.evaluation.resampling import deviation
 from glyphaudit.metrics.frechet import frechet_distance, frechet_extrapolated, frechet_of_subsets
-from glyphaudit.metrics.kid import kid_of_subsets, kid_score
+from glyphaudit.metrics.kid import kid_of_subsets
 from glyphaudit.metrics.rows import Array
 
 
@@ -40,13 +41,8 @@ def pixel_pca(c: Comparison) -> Reading:
 
     def between_real_sets() -> float:
         """Train cannot stand in here: its spread along its own components is inflated."""
-        views = c.reference.held_out
-        views[0].images.require_groups(LEAST_GROUPS, "A real reading")
-        pool = np.concatenate([view.projected for view in views])
-        groups = np.concatenate([view.images.groups + n * views[0].images.group_count for n, view in enumerate(views)])
-        random, draws = c.evaluated.images.random("real Fréchet"), c.reference.draws
-        as_real = bootstrap_counts(random, groups, max(2, c.evaluated.images.group_count), draws)
-        as_samples = bootstrap_counts(random, np.arange(len(pool)), len(samples), draws)
+        pool = np.concatenate([view.projected for view in c.reference.held_out])
+        as_real, as_samples = c.reference.bootstrap(len(samples))
         sizes["held_out"] = len(pool)
         return float(
             frechet_of_subsets(real=pool, generated=pool, real_members=as_real, generated_members=as_samples).mean()
@@ -81,24 +77,29 @@ figure("frechet.inception")(partial(network_frechet, "inception"))
 
 @figure("quality.kid")
 def kid(c: Comparison) -> Reading:
-    _require_covariances(c)
-    space, views, sizes = c.contract.features, (c.reference.paired, c.standing.view), paired_sizes(c)
-    real, samples = (view.projected if space == "pixels" else view.features(space) for view in views)
-    # The whole sets go in as one more subset, so that one pass gives the value and its spread.
-    members, _ = attempt(lambda: [np.vstack([np.ones(len(view), bool), view.halves]) for view in views])
-    if members is None:
-        values = np.array([kid_score(real=real, generated=samples)])
-    else:
-        values = kid_of_subsets(real=real, generated=samples, real_members=members[0], generated_members=members[1])
-
-    def error() -> float:
-        for view in views:
-            view.images.require_groups(LEAST_GROUPS, "An interval")
-        return deviation(values[1:])
-
-    details: Details = {"features": "principal components of pixels" if space == "pixels" else space}
-    qualifier = None if sizes == c.sizes else "estimate"
-    return Reading(float(values[0]), error, lambda: 0.0, sizes, details, qualifier=qualifier)  # type: ignore[arg-type]
+    """On one image per group: it is unbiased only if the pairs within each set are independent."""
+    space, views = c.contract.features, (c.reference.paired, c.standing.view)
+    for view in views:
+        view.images.require_groups(2, "A pair of images")
+    chosen = [view.images.one_per_group() for view in views]
+    real, samples = (
+        (view.projected if space == "pixels" else view.features(space))[rows]
+        for view, rows in zip(views, chosen, strict=True)
+    )
+    # The whole sets go in as the first subset, so that one pass gives the value and its spread.
+    halves, cause = attempt(lambda: [view.halves[:, rows] for view, rows in zip(views, chosen, strict=True)])
+    members = [np.ones((1, len(rows)), bool) for rows in chosen]
+    if halves:
+        members = list(map(np.vstack, zip(members, halves, strict=True)))
+    values = kid_of_subsets(real=real, generated=samples, real_members=members[0], generated_members=members[1])
+    return Reading(
+        float(values[0]),
+        missing(cause) if cause else lambda: deviation(values[1:]),
+        lambda: 0.0,
+        {"real": len(real), "samples": len(samples)},
+        {"features": "principal components of pixels" if space == "pixels" else space},
+        qualifier=None if paired_sizes(c) == c.sizes else "estimate",
+    )
 
 
 @figure("quality.precision")

@@ -60,7 +60,7 @@ def measure(key: str, comparison: Comparison) -> Figure:
     )
 
 
-def no_real(cause: str) -> Callable[[], float]:
+def missing(cause: str) -> Callable[[], float]:
     def refuse() -> float:
         raise Inconclusive(cause)
 

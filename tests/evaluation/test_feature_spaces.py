@@ -1,0 +1,71 @@
+"""The engine on networks' features. test_networks.py checks the networks themselves."""
+
+import numpy as np
+import pytest
+import torch
+from prdc import compute_prdc
+from scipy.special import softmax
+
+from glyphaudit.evaluation import engine as engine_module
+from glyphaudit.evaluation.networks import Network
+from glyphaudit.metrics import frechet_distance, inception_score
+
+
+@pytest.fixture
+def network(monkeypatch):
+    """A random projection in place of both networks. `seen` counts the images that it was given."""
+    random, seen = np.random.default_rng(0), []
+    weights = torch.tensor(random.normal(0, 0.3, (192, 12)))
+
+    def embed(batch):
+        seen.append(len(batch))
+        return (batch.flatten(1).double() @ weights).float()
+
+    made = Network("projection", "", "ab" * 32, embed, torch.device("cpu"), random.normal(size=(7, 12)))
+    monkeypatch.setattr(engine_module, "load_network", lambda kind, source: made)
+    return made, seen
+
+
+def test_figures_run_on_the_features_that_the_contract_names(engine, verify, sets, network):
+    built = engine(features="dinov2", score_classifier="inception")
+    figures = built.run("test", verify(sets["test"])).results[0].figures
+    made, seen = network
+    assert built.networks == {"dinov2": made.sha256, "inception": made.sha256}
+    assert sum(seen) == 2 * (120 + 200 + 200) + 80  # test, samples and control per network; val for the score's `real`
+
+    real, samples = (made.features(sets[name].pixels) for name in ("test", "samples"))
+    frechet = figures["frechet.dinov2"]
+    assert frechet.value == pytest.approx(frechet_distance(real=real, generated=samples))
+    assert frechet.details["extrapolated"] < frechet.value and frechet.interval[0] < frechet.real < frechet.interval[1]
+    for name, expected in compute_prdc(real.astype(float), samples.astype(float), 5).items():
+        question = "quality" if name in ("precision", "density") else "diversity"
+        assert figures[f"{question}.{name}"].value == pytest.approx(expected)
+    score = inception_score(generated=softmax(samples @ made.class_weights.T, axis=1)).score
+    assert figures["quality.inception_score"].value == pytest.approx(score)
+
+
+def test_copies_are_found_in_feature_space_even_of_a_repeated_image(run, sets, network):
+    train = sets["train"].pixels[[0] * 100 + list(range(300))]
+    samples = np.concatenate([train[99:140] + 1, train[140:141], sets["samples"].pixels])
+    keys = ["memorization.rate", "memorization.data_copying"]
+    outcome = run(train=train, samples=samples, memorization_features="dinov2", figures=keys)
+    table = outcome.copy_tables[0]
+    assert all(table["flagged"][:42]) and np.mean(table["flagged"][42:]) < 0.08
+    assert (train[table["source"][:42]] == train[99:141]).all()
+    assert table["alignment"][40:42] == ["nearest in dinov2 features", "identical"]
+    copier = run(train=train, samples=train[100:] + 1, memorization_features="dinov2", figures=keys)
+    assert copier.results[0].figures["memorization.data_copying"].value < -5
+
+
+def test_features_of_test_never_reach_the_cache(audit, network):
+    stored = []
+
+    class Cache:
+        def get(self, what, key, build):
+            arrays = build()
+            if what == "features":
+                stored.append(len(arrays["features"]))
+            return arrays
+
+    audit(cache=Cache(), figures=["frechet.dinov2"])
+    assert stored == [200, 200]  # the samples and the control; test has 120
