@@ -1,89 +1,100 @@
 """Refine each candidate's shift, turn and zoom by Gauss-Newton steps on its overlap with the image.
 
-The steps are inverse compositional: they use the image's gradients, which all of its candidates share.
+The steps are inverse compositional: they use the image's gradients, which all of its candidates share. Both sides are
+softened and a change of sharpness is fitted too; otherwise a soft image prefers whatever interpolation blurs most.
 """
 
 import numpy as np
 from scipy.ndimage import correlate1d
 
-from glyphaudit.metrics.copies.frame import Frame, read
+from glyphaudit.metrics.copies.frame import Frame, smooth
 from glyphaudit.metrics.copies.poses import pose
 from glyphaudit.metrics.copies.search import Candidates, best_distinct
 from glyphaudit.metrics.rows import Array, Floats
 
-ROUNDS = (10, 8, 7)
-EDGE_TOLERANCE = 0.2
-DAMPING = 1e-2
-PAIRS = np.triu_indices(6)
+FINALISTS = 7
+SURVIVORS = (9, FINALISTS, FINALISTS)
+DETAIL_SIGMA = 0.7
+DAMPING = 0.01
+# Added to every variance, in squared grey levels, so that blank images fit nothing.
+LEAST_VARIANCE = 0.1
+TERMS = 7
+PAIRS = np.triu_indices(TERMS)
 
 
-def align(frame: Frame, images: Array, train: Array, candidates: Candidates) -> Candidates:
-    """The candidates that fit best once aligned, best first."""
-    fit = _Fit(frame, images)
-    rows, tried = candidates.rows, candidates.poses
+def align(frame: Frame, images: Array, train: Array, found: Candidates, whole: int) -> tuple[Candidates, Candidates]:
+    """The best of the first `whole` candidates as they are, and the best of all once refined. Images are softened."""
+    fit = _Fit(frame, images.astype(np.float32))
+    rows, tried = found.rows, found.poses
     best, best_cost = tried, np.full(rows.shape, np.inf)
     each = np.arange(len(images))[:, None]
-    for number, survivors in enumerate(ROUNDS):
-        cost, hoped, step = fit(*warp(frame, train, Candidates(rows, tried)))
+    for number, survivors in enumerate(SURVIVORS, start=1):
+        cost, promised, step = fit(*frame.warp(train[rows], tried))
+        if number == 1:
+            unrefined = found[each, best_distinct(cost[:, :whole], rows[:, :whole], FINALISTS)]
         best = np.where((cost < best_cost)[..., None, None], tried, best)
         best_cost = np.minimum(cost, best_cost)
-        kept = best_distinct(best_cost if number + 1 == len(ROUNDS) else np.minimum(hoped, best_cost), rows, survivors)
+        merit = best_cost if number == len(SURVIVORS) else np.minimum(promised, best_cost)
+        kept = best_distinct(merit, rows, survivors)
         rows, tried, best, best_cost = (values[each, kept] for values in (rows, tried @ step, best, best_cost))
-    return Candidates(rows, best)
-
-
-def warp(frame: Frame, train: Array, candidates: Candidates) -> tuple[Array, Array]:
-    """The candidates as seen from the image, n x K x C x L, and n x K x L masks of the pixels that they cover."""
-    places = frame.place(candidates.poses, frame.points)
-    sources = train[candidates.rows.ravel()].astype(np.float32)
-    values = read(sources, places.reshape(len(sources), 1, *places.shape[2:]))
-    edge = (1 - (1 - 2 * EDGE_TOLERANCE) * frame.pixel / frame.size).astype(np.float32)
-    inside = np.abs(places, out=places) <= edge[:, None]
-    return values.reshape(*candidates.rows.shape, frame.channels, -1), inside[:, :, 0] & inside[:, :, 1]
+    return unrefined, Candidates(rows, best)
 
 
 class _Fit:
-    """Least squares of a candidate on the image, a constant per channel and the image's four tangents."""
+    """Least squares of a candidate on a constant per channel, the image, its fine detail and its four tangents."""
 
     def __init__(self, frame: Frame, images: Array) -> None:
-        self.frame = frame
+        # Turn and zoom are measured in the pixels that they move at this radius, like the shifts.
         self.radius = float(np.hypot(*frame.size)) / 4
+        self.longest_step = frame.pixel.max()
         flat = (len(images), frame.channels, -1)
         along_x, along_y = (
             correlate1d(images, np.array([-0.5, 0, 0.5]) / pixel, axis, mode="nearest").reshape(flat)
             for pixel, axis in zip(frame.pixel, (3, 2), strict=True)
         )
         x, y = frame.points[:2] / self.radius
-        values = images.reshape(flat) - images.mean(axis=(2, 3))[..., None]
-        terms = [np.ones_like(values), values, along_x, along_y, along_x * y - along_y * x, along_x * x + along_y * y]
-        self.terms = np.stack(terms, axis=2)
-        self.products = self.terms[:, :, PAIRS[0]] * self.terms[:, :, PAIRS[1]]
+        values = (images - images.mean(axis=(2, 3), keepdims=True)).reshape(flat)
+        detail = (images - smooth(images, DETAIL_SIGMA)).reshape(flat)
+        tangents = [along_x, along_y, along_x * y - along_y * x, along_x * x + along_y * y]
+        self.terms = np.stack([np.ones_like(values), values, detail, *tangents], axis=2)
+        self.products = np.concatenate([self.terms[:, :, i, None] * self.terms[:, :, i:] for i in range(TERMS)], axis=2)
 
     def __call__(self, sources: Array, masks: Array) -> tuple[Floats, Floats, Floats]:
-        """1 - correlation now, the same as a step promises it, and that step."""
+        """The image's unexplained variance under each candidate, what a step promises to leave, and that step.
+
+        As a share of the variance, the black bars of a shifted image would outweigh its content.
+        """
+        gram, moments, energy, pixels = self._normal_equations(sources, masks)
+        variance = gram[..., 0, 0] / pixels
+        now, _ = _solve(gram[..., :2, :2], moments[..., :2], energy)
+        promised, solution = _solve(gram, moments, energy)
+        moves = np.clip(solution[..., 2:] / np.maximum(solution[..., :1], 1e-3), -self.longest_step, self.longest_step)
+        dx, dy, turn, growth = np.moveaxis(moves, -1, 0)
+        step = pose(False, np.degrees(turn / self.radius), np.exp(growth / self.radius), dx, dy)
+        return now * variance, promised * variance, step
+
+    def _normal_equations(self, sources: Array, masks: Array) -> tuple[Floats, Floats, Floats, Floats]:
+        """Sums over each overlap, with every channel's mean there removed."""
         weights = masks.astype(np.float32)[:, None]
-        sources = (sources.swapaxes(1, 2) - np.float32(128)) * weights
-        gram = np.empty((*sources.shape[:3], 6, 6))
+        sources = sources.swapaxes(1, 2)
+        sources -= 128
+        sources *= weights
+        gram = np.empty((*sources.shape[:3], TERMS, TERMS))
         gram[..., PAIRS[0], PAIRS[1]] = gram[..., PAIRS[1], PAIRS[0]] = weights @ self.products.mT
         moments = (sources @ self.terms.mT).astype(np.float64)
-        pixels = np.maximum(gram[..., 0, 0], 1)
-        means = gram[..., 0, 1:] / pixels[..., None]
-        floor = pixels.sum(axis=1) * 0.5
-        energy = (np.vecdot(sources, sources) - moments[..., 0] ** 2 / pixels).sum(axis=1) + floor
+        counts = np.maximum(gram[..., 0, 0], 1)
+        means = gram[..., 0, 1:] / counts[..., None]
+        pixels = counts.sum(axis=1)
+        energy = (np.vecdot(sources, sources) - moments[..., 0] ** 2 / counts).sum(axis=1) + LEAST_VARIANCE * pixels
         moments = (moments[..., 1:] - moments[..., :1] * means).sum(axis=1)
         gram = (gram[..., 1:, 1:] - gram[..., 1:, :1] * means[..., None, :]).sum(axis=1)
-        gram[..., 0, 0] += floor
-        cost = 1 - moments[..., 0] / np.sqrt(energy * gram[..., 0, 0])
+        diagonal = np.einsum("...ii->...i", gram)
+        diagonal[..., 2:] += DAMPING * diagonal[..., 2:].mean(axis=-1, keepdims=True)
+        diagonal += LEAST_VARIANCE * pixels[..., None] * [1, 0.1, *[0.001] * 4]
+        return gram, moments, energy, pixels
 
-        tangents = np.arange(1, 5)
-        gram[..., tangents, tangents] += (
-            DAMPING * gram[..., tangents, tangents].mean(axis=-1, keepdims=True) + 1e-3 * floor[..., None]
-        )
-        solution = np.linalg.solve(gram, moments[..., None])[..., 0]
-        gain = solution[..., 0]
-        hoped = np.where(gain > 0, 1 - np.sqrt(np.abs(np.vecdot(solution, moments)) / energy), cost)
-        limit = self.frame.pixel.max()
-        dx, dy, turn, growth = np.moveaxis(
-            np.clip(solution[..., 1:] / np.maximum(gain, 1e-3)[..., None], -limit, limit), -1, 0
-        )
-        return cost, hoped, pose(False, np.degrees(turn / self.radius), np.exp(growth / self.radius), dx, dy)
+
+def _solve(gram: Floats, moments: Floats, energy: Floats) -> tuple[Floats, Floats]:
+    """The unexplained share and the coefficients. A negative of the image explains nothing."""
+    solution = np.linalg.solve(gram, moments[..., None])[..., 0]
+    return np.where(moments[..., 0] > 0, 1 - np.vecdot(solution, moments) / energy, 1), solution

@@ -1,19 +1,16 @@
 """Short descriptors of one window of an image, fitted on train to ignore small misalignments, gain and noise."""
 
-import math
-
 import numpy as np
 from scipy.linalg import eigh
 
-from glyphaudit.metrics.copies.frame import Frame, read, smooth
+from glyphaudit.metrics.copies.frame import CACHE_SHARE, Frame, read
 from glyphaudit.metrics.copies.poses import inverse, pose
 from glyphaudit.metrics.rows import Array, Floats, block_spans
 
 DIMENSIONS = 32
 POINTS_ACROSS = 14
 FIT_IMAGES = 2048
-NOISE = 0.02
-BLUR = 0.5
+NOISE = 0.01
 JITTER = 0.3
 # Descriptors are whole numbers of this length, so float32 sums their products exactly, in any order and any batch.
 LENGTH = 2048
@@ -24,24 +21,22 @@ class Window:
 
     def __init__(self, frame: Frame, margin: Array, train: Array, random: np.random.Generator) -> None:
         self.frame = frame
-        self.spacing = max(1, math.sqrt(math.prod(frame.thumbnail)) / POINTS_ACROSS)
-        counts = np.rint((np.array(frame.thumbnail[::-1]) - 2 * margin) / self.spacing)
-        self.points = frame.lattice(np.maximum(1, counts), self.spacing)
+        spacing = max(1, frame.side / POINTS_ACROSS)
+        counts = np.rint((np.array(frame.thumbnail[::-1]) - 2 * margin) / spacing)
+        self.points = frame.lattice(np.maximum(1, counts), spacing)
         self.projection = self._fit(train[random.permutation(len(train))[:FIT_IMAGES]], random)
 
     def describe(self, thumbnails: Array, poses: Floats) -> Array:
         """n x P descriptors of the sources that the thumbnails would have under (n or 1) x P `poses`."""
-        poses = np.broadcast_to(poses, (len(thumbnails), *poses.shape[1:]))
-        descriptors = np.empty((*poses.shape[:2], self.projection.shape[1]), np.float32)
-        for span in block_spans(len(thumbnails), 16 * poses.shape[1] * len(self.projection)):
-            descriptors[span] = whole_numbers(self._values(thumbnails[span], poses[span]) @ self.projection)
+        descriptors = np.empty((len(thumbnails), poses.shape[1], self.projection.shape[1]), np.float32)
+        for span in block_spans(len(thumbnails), CACHE_SHARE * max(4, poses.shape[1]) * len(self.projection)):
+            values = self._values(thumbnails[span], poses if len(poses) == 1 else poses[span])
+            descriptors[span] = whole_numbers(values @ self.projection)
         return descriptors
 
     def _values(self, thumbnails: Array, poses: Floats) -> Array:
-        images = thumbnails.astype(np.float32)
-        images -= images.mean(axis=(2, 3), keepdims=True)
-        values = read(smooth(images, BLUR * self.spacing), self.frame.place(inverse(poses), self.points))
-        return values.transpose(0, 2, 1, 3).reshape(*poses.shape[:2], -1)
+        values = read(thumbnails, self.frame.place(inverse(poses), self.points))
+        return values.transpose(0, 2, 1, 3).reshape(len(thumbnails), poses.shape[1], -1)
 
     def _fit(self, train: Array, random: np.random.Generator) -> Array:
         """The directions in which train images differ most from each other and least from their own copies."""
@@ -60,7 +55,7 @@ class Window:
 def whole_numbers(vectors: Array) -> Array:
     """Scaled to `LENGTH` and rounded. A zero vector stays zero."""
     lengths = np.sqrt(np.einsum("...i,...i->...", vectors, vectors))[..., None]
-    return np.asarray(np.rint(vectors * (LENGTH / (lengths + 1e-6))), dtype=np.float32)
+    return np.asarray(np.rint(vectors * (LENGTH / np.maximum(lengths, 1e-3))), dtype=np.float32)
 
 
 def _without_brightness(rows: Array, channels: int) -> Array:

@@ -1,13 +1,18 @@
 """Match images with train: look candidates up, align them, and score the best against the rest."""
 
+import math
+from collections.abc import Iterable
+
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 
 from glyphaudit.errors import InputError
-from glyphaudit.metrics.copies.align import align, warp
+from glyphaudit.metrics.copies.align import align
 from glyphaudit.metrics.copies.calibration import calibrate
 from glyphaudit.metrics.copies.frame import Frame
 from glyphaudit.metrics.copies.matches import Matches
+from glyphaudit.metrics.copies.parallel import in_threads
 from glyphaudit.metrics.copies.poses import alignment, pillow_coefficients, pose
 from glyphaudit.metrics.copies.scores import score
 from glyphaudit.metrics.copies.search import Candidates, Search
@@ -16,8 +21,10 @@ from glyphaudit.metrics.rows import Array, Floats
 from glyphaudit.progress import stage
 
 LEAST_TRAIN = 8
-SEARCH_BLOCK = 1024
-ALIGN_BLOCK = 32
+BLOCK = 4096
+SMALLEST_PIECE, LARGEST_PIECE = 256, 2048
+ALIGN_VALUES = 32 * 1024
+RESAMPLING_MARGIN = 0.01
 
 
 class CopyDetector:
@@ -43,7 +50,8 @@ class CopyDetector:
                     f"Train has {len(self._digests)} different images. The copy detector needs at least {LEAST_TRAIN}."
                 )
             self._train, self._groups = thumbnails[self._train_rows], groups[self._train_rows]
-            self._search = Search(self._frame, self._train, seed)
+            self._softened = self._frame.soften(self._train)
+            self._search = Search(self._frame, self._softened, seed)
 
     def match(self, images: Array) -> Matches:
         """Each image's likeliest source. A row depends on that image and on train alone."""
@@ -58,25 +66,46 @@ class CopyDetector:
         identical = self._digests[twins] == digests
         rows, poses, scores = twins, np.tile(pose(), (len(images), 1, 1)), np.tile([0.0, 0, 0, 1], (len(images), 1))
         new = np.flatnonzero(~identical)
-        blocks = [new[span] for span in spans(len(new), SEARCH_BLOCK)]
+        blocks = [new[span] for span in spans(len(new), BLOCK)]
         results = map_blocks(lambda block: self._match_block(thumbnails[block]), blocks, "looking for copies")
         for block, result in zip(blocks, results, strict=True):
             rows[block], poses[block], scores[block] = result
         affine = pillow_coefficients(poses, frame.width, frame.height)
         return Matches(self._train_rows[rows], identical, *alignment(poses), affine, *scores.T)
 
-    def _match_block(self, thumbnails: Array) -> tuple[Array, Floats, Floats]:
-        found = self._search.candidates(thumbnails)
-        parts = []
-        for span in spans(len(thumbnails), ALIGN_BLOCK):
-            images = thumbnails[span].astype(np.float32)
-            best = align(self._frame, images, self._train, Candidates(found.rows[span], found.poses[span]))
-            families, groups = self._search.families[best.rows], self._groups[best.rows]
-            others = (families[:, 1:] != families[:, :1]) & (groups[:, 1:] != groups[:, :1])
-            scores = score(self._frame, images, *warp(self._frame, self._train, best), others)
-            parts.append((best.rows[:, 0], best.poses[:, 0], scores))
-        rows, poses, scores = map(np.concatenate, zip(*parts, strict=True))
-        return rows, poses, scores
+    def _match_block(self, thumbnails: Array) -> tuple[Array, ...]:
+        pieces = max(
+            math.ceil(len(thumbnails) / LARGEST_PIECE), min(torch.get_num_threads(), len(thumbnails) // SMALLEST_PIECE)
+        )
+        return _joined(in_threads(self._match_piece, np.array_split(thumbnails, pieces)))
+
+    def _match_piece(self, thumbnails: Array) -> tuple[Array, ...]:
+        softened = self._frame.soften(thumbnails)
+        found, whole = self._search.candidates(softened)
+        return _joined(
+            self._judge(thumbnails[span], align(self._frame, softened[span], self._softened, found[span], whole))
+            for span in spans(len(thumbnails), max(1, ALIGN_VALUES // thumbnails[0].size))
+        )
+
+    def _judge(self, images: Array, readings: tuple[Candidates, Candidates]) -> tuple[Array, Floats, Floats]:
+        """Score each image as a whole-pixel copy and as a resampled one, and keep the more suspicious reading.
+
+        Refining brings the neighbours closer too, so on its own it would hide noisy copies that were never resampled.
+        """
+        scores = np.stack([self._score(images, reading) for reading in readings])
+        chosen = (scores[1, :, -1] > scores[0, :, -1] + RESAMPLING_MARGIN).astype(np.intp), np.arange(len(images))
+        rows, poses = np.stack([each.rows for each in readings]), np.stack([each.poses for each in readings])
+        return rows[chosen][:, 0], poses[chosen][:, 0], scores[chosen]
+
+    def _score(self, images: Array, best: Candidates) -> Floats:
+        families, groups = self._search.families[best.rows], self._groups[best.rows]
+        neighbours = (families[:, 1:] != families[:, :1]) & (groups[:, 1:] != groups[:, :1])
+        sources, masks = self._frame.warp(self._train[best.rows], best.poses)
+        return score(self._frame, images, sources, masks, neighbours)
+
+
+def _joined(parts: Iterable[tuple[Array, ...]]) -> tuple[Array, ...]:
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def memorization_rate(*, generated: Array, train: Array, real: Array, false_alarm_rate: float = 0.01) -> float:

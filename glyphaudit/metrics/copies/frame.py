@@ -15,6 +15,10 @@ from glyphaudit.progress import stage
 
 THUMBNAIL_AREA = 32 * 32
 THUMBNAIL_SIDE = 64
+SOFTENING = 0.75
+RIM = 1 / 20
+# Blocks this many times smaller than the usual stay in the processor's cache.
+CACHE_SHARE = 32
 DIGEST = np.dtype("S32")
 
 
@@ -41,6 +45,11 @@ class Frame:
         area, side = self.height * self.width, max(self.height, self.width)
         scale = min(1, math.sqrt(THUMBNAIL_AREA / area), THUMBNAIL_SIDE / side)
         return max(1, round(self.height * scale)), max(1, round(self.width * scale))
+
+    @cached_property
+    def side(self) -> float:
+        """The side of a square as large as the thumbnail. Filters and margins scale with it."""
+        return math.sqrt(math.prod(self.thumbnail))
 
     @cached_property
     def size(self) -> Floats:
@@ -80,27 +89,56 @@ class Frame:
                 progress.advance(len(block))
         return thumbnails, digests
 
+    def soften(self, thumbnails: Array) -> Array:
+        """Slightly blurred, so that interpolation changes them little, and stretched to use all 8 bits."""
+        softened = np.empty_like(thumbnails)
+        for span in block_spans(len(thumbnails), CACHE_SHARE * math.prod(thumbnails.shape[1:])):
+            block = smooth(thumbnails[span].astype(np.float32), min(SOFTENING, self.side / 40))
+            block -= block.min(axis=(2, 3), keepdims=True)
+            block *= 255 / np.maximum(block.max(axis=(1, 2, 3), keepdims=True), 1)
+            softened[span] = np.rint(block, out=block)
+        return softened
+
     def place(self, poses: Floats, points: Array) -> Array:
-        """Where `poses` take `points`: ... x 2 x L, with the image's edges at -1 and 1."""
-        return np.asarray((poses[..., :2, :] * (2 / self.size)[:, None]).astype(np.float32) @ points)
+        """Where n x P `poses` take `points`: n x P x 2 x L, with the image's edges at -1 and 1."""
+        rows = (poses[..., :2, :] * (2 / self.size)[:, None]).astype(np.float32)
+        return np.asarray(rows.reshape(len(poses), -1, 3) @ points).reshape(*poses.shape[:2], 2, -1)
+
+    def warp(self, sources: Array, poses: Floats) -> tuple[Array, Array]:
+        """n x K thumbnails as their poses show them, n x K x C x L, and n x K x L masks of the pixels they cover.
+
+        Where a pose looks past the source's edge, a rim is masked too: smoothing spreads the filler that far.
+        """
+        places = self.place(poses, self.points)
+        values = read(sources.reshape(-1, *sources.shape[2:]), places.reshape(-1, 1, *places.shape[2:]))
+        centre, reach = poses[..., :2, 2] * 2 / self.size, np.abs(poses[..., :2, :2]) @ self.size / self.size
+        widest = max(0.49, self.side * RIM) * 2 * self.pixel / self.size
+        # The rim grows with the overshoot, so a pose that is almost exact loses nothing.
+        low, high = (
+            (1 - np.clip(4 * (reach + side * centre - 1), 0, widest)).astype(np.float32)[..., None] for side in (-1, 1)
+        )
+        inside = (places >= -low) & (places <= high)
+        return values.reshape(*sources.shape[:3], -1), inside[:, :, 0] & inside[:, :, 1]
 
 
 def read(images: Array, places: Array) -> Array:
-    """Bilinear values of n float32 images at n x P x 2 x L `places`, as n x C x P x L. Edges extend outwards."""
-    grid = torch.from_numpy(places).transpose(2, 3)
-    return grid_sample(torch.from_numpy(images), grid, padding_mode="border", align_corners=False).numpy()
+    """Bilinear values of n images at (n or 1) x P x 2 x L `places`, as n x C x P x L. Edges extend outwards."""
+    grid = torch.from_numpy(places).transpose(2, 3).expand(len(images), -1, -1, -1)
+    pixels = torch.from_numpy(images.astype(np.float32))
+    return grid_sample(pixels, grid, padding_mode="border", align_corners=False).numpy()
 
 
 def smooth(images: Array, sigma: float) -> Array:
     """A Gaussian blur over the last two axes."""
     height, width = images.shape[-2:]
-    return np.asarray(_gaussian(height, sigma) @ images @ _gaussian(width, sigma).T)
+    across = images.reshape(len(images), -1, width) @ np.ascontiguousarray(_gaussian(width, sigma).T)
+    return np.asarray(_gaussian(height, sigma) @ across.reshape(images.shape))
 
 
 @lru_cache
 def _gaussian(size: int, sigma: float) -> Array:
     gaps = np.subtract.outer(np.arange(size), np.arange(size)) / sigma
-    weights = np.exp(-(gaps**2) / 2) * (np.abs(gaps) <= 3)
+    weights = np.exp(-(gaps**2) / 2) * (np.abs(gaps) <= 2.5)
     return np.asarray(weights / weights.sum(axis=1, keepdims=True), dtype=np.float32)
 
 

@@ -8,12 +8,13 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from glyphaudit.metrics.copies.descriptors import LENGTH, whole_numbers
+from glyphaudit.metrics.copies.frame import CACHE_SHARE
 from glyphaudit.metrics.kmeans import fit_kmeans
 from glyphaudit.metrics.rows import Array, block_spans
 
 ONE_CELL_UP_TO = 512
 CELLS_PER_IMAGE = 3
-FIT_IMAGES_PER_CELL = 24
+FIT_IMAGES_PER_CELL = 16
 NEAR_DUPLICATE = 0.25
 NO_MATCH = np.float32(-2 * LENGTH**2)
 
@@ -24,20 +25,21 @@ class Index:
         count = len(descriptors)
         cells = 1 if count <= ONE_CELL_UP_TO else round(math.sqrt(CELLS_PER_IMAGE * count))
         sample = descriptors[random.permutation(count)[: FIT_IMAGES_PER_CELL * cells]]
-        centres = whole_numbers(fit_kmeans(train=sample, clusters=cells, iterations=4).centres)
+        centres = whole_numbers(fit_kmeans(train=sample, clusters=cells, iterations=3).centres)
         # Each image joins several cells, so that a copy which lands across a boundary still meets it.
         homes = _closest(descriptors, centres, min(CELLS_PER_IMAGE, len(centres)))[0]
         used, self.members = zip(
             *((cell, rows // homes.shape[1]) for cell, rows in _by_cell(homes.ravel())), strict=True
         )
         self.centres = centres[list(used)]
+        self.cells = [descriptors[members] for members in self.members]
 
     def search(self, queries: Array, k: int, families: Array) -> tuple[Array, Array]:
         """For each query, the rows and similarities of the best members of `k` different families."""
         rows, similarities = np.empty((len(queries), k), np.intp), np.empty((len(queries), k), np.float32)
         for cell, asking in _by_cell(_closest(queries, self.centres, 1)[0][:, 0]):
             members = self.members[cell]
-            best, similarities[asking] = _closest(queries[asking], self.descriptors[members], k, families[members])
+            best, similarities[asking] = _closest(queries[asking], self.cells[cell], k, families[members])
             rows[asking] = members[best]
         return rows, similarities
 
@@ -62,7 +64,7 @@ class Index:
 
 def _closest(queries: Array, references: Array, k: int, families: Array | None = None) -> tuple[Array, Array]:
     best, similarities = np.empty((len(queries), k), np.intp), np.empty((len(queries), k), np.float32)
-    for span in block_spans(len(queries), 32 * len(references)):
+    for span in block_spans(len(queries), CACHE_SHARE * len(references)):
         products = queries[span] @ references.T
         rows = np.arange(len(products))
         for rank in range(k):
@@ -83,5 +85,5 @@ def _by_cell(cells: Array) -> Iterator[tuple[int, Array]]:
 
 def _squared_gaps(descriptors: Array) -> Iterator[tuple[slice, Array]]:
     halves = (descriptors**2).sum(axis=1) / 2
-    for span in block_spans(len(descriptors), 16 * len(descriptors)):
+    for span in block_spans(len(descriptors), CACHE_SHARE * len(descriptors)):
         yield span, (halves[span, None] + halves) - descriptors[span] @ descriptors.T

@@ -1,42 +1,83 @@
-"""How much closer an image is to its aligned source than to the next neighbours."""
+"""How much closer an image is to its aligned source than to the next neighbours.
+
+All are compared on their common overlap, with mean 0 and length 1, each candidate softened or sharpened to fit the
+image best. Every vector involved is a mix of the rows of one small stack, so its Gram matrix gives all the lengths.
+"""
 
 import numpy as np
 
 from glyphaudit.metrics.copies.frame import Frame, smooth
 from glyphaudit.metrics.rows import Array, Floats
 
-NEIGHBOURS = 5
 LOW_PASS = 1.0
+# Neighbours closer than this to the source are the source again, and tell nothing about how far apart images lie.
+LEAST_SPREAD = 0.02
+# Among unseen real images, the low tail of `ratio` lies about this many times higher than that of `pull`.
+PULL_WEIGHT = 2
 
 
-def score(frame: Frame, images: Array, sources: Array, masks: Array, others: Array) -> Floats:
-    """Distance, ratio, pull and suspicion, n x 4. `sources` holds the best first; `others` marks its neighbours."""
-    others = others & (others.cumsum(axis=1) <= NEIGHBOURS)
-    overlap = (masks[:, 0] & (masks[:, 1:] | ~others[..., None]).all(axis=1)).astype(np.float32)[:, None, None]
-    stack = np.concatenate([images.reshape(len(images), 1, frame.channels, -1), sources], axis=1)
-    sharp = _normalised(stack, overlap)
-    blurred = smooth(sharp.reshape(*sharp.shape[:3], *frame.thumbnail), LOW_PASS).reshape(sharp.shape)
-    near, low = _squared_distances(sharp), _squared_distances(_normalised(blurred, overlap))
-    count = np.maximum(others.sum(axis=1), 1)
-    tiny = 1e-6
-    ratio = (np.sqrt(low[:, 0, 1]) + tiny) / ((np.sqrt(low[:, 0, 2:]) * others).sum(axis=1) / count + tiny)
-    lead = ((near[:, 0, 2:] - near[:, 0, 1:2]) * others).sum(axis=1)
-    pull = 1 - lead / ((near[:, 1, 2:] * others).sum(axis=1) + tiny)
-    return np.stack([np.sqrt(near[:, 0, 1]), ratio, pull, suspicion(ratio, pull)], axis=1)
+def score(frame: Frame, images: Array, candidates: Array, masks: Array, neighbours: Array) -> Floats:
+    """Distance, ratio, pull and suspicion, n x 4. Candidate 0 is the source; `neighbours` marks which others count."""
+    overlap = masks[:, 0] & (masks[:, 1:] | ~neighbours[..., None]).all(axis=1)
+    sharp, low = _grams(frame, images, candidates, overlap.astype(np.float32)[:, None, None])
+    size = candidates.shape[1] + 1
+    distance = np.sqrt(np.maximum(0, 2 - 2 * sharp[:, 0, 1]))
+    mixes = _sharpness_fits(sharp, size)
+    sharp, low = (_correlations(mixes @ gram @ mixes.mT) for gram in (sharp, low))
+    weights = neighbours / np.maximum(neighbours.sum(axis=1, keepdims=True), 1)
+
+    gaps = np.sqrt(np.maximum(0, 2 - 2 * low[:, 0, 1:]))
+    ratio = gaps[:, 0] / np.hypot(np.vecdot(gaps[:, 1:], weights), LEAST_SPREAD)
+    pull = _pull(sharp, neighbours, weights)
+    suspicion = np.clip(1 - np.minimum(ratio, PULL_WEIGHT * pull), 0, 1)
+    return np.stack([distance, ratio, pull, suspicion], axis=1)
 
 
-def suspicion(ratio: Floats, pull: Floats) -> Floats:
-    return np.clip(1 - np.minimum(ratio, 0.25 + np.abs(pull)), 0, 1)
+def _grams(frame: Frame, images: Array, candidates: Array, overlap: Array) -> tuple[Floats, Floats]:
+    """The Gram matrix of [image, candidates, the same low-passed], and that of all those rows low-passed."""
+    count, size = len(images), candidates.shape[1] + 1
+    stack = np.empty((3, count, size, *candidates.shape[2:]), np.float32)
+    rows = stack[0]
+    rows[:, 0], rows[:, 1:] = images.reshape(count, frame.channels, -1), candidates
+    rows -= np.vecdot(rows, overlap)[..., None] / np.maximum(overlap.sum(axis=3, keepdims=True), 1)
+    rows *= overlap
+    # A blank row, whose length is only rounding, stays near zero.
+    rows /= np.sqrt(np.maximum(np.vecdot(rows, rows).sum(axis=2), 0.25))[..., None, None]
+    for level in (1, 2):
+        planes = stack[level - 1].reshape(count, -1, *frame.thumbnail)
+        np.multiply(smooth(planes, LOW_PASS).reshape(rows.shape), overlap, out=stack[level])
+    flat = stack.swapaxes(0, 1).reshape(count, 3 * size, -1)
+    gram = (flat @ flat.mT).astype(np.float64)
+    return gram[:, : 2 * size, : 2 * size], gram[:, size:, size:]
 
 
-def _normalised(stack: Array, overlap: Array) -> Array:
-    pixels = np.maximum(overlap.sum(axis=3, keepdims=True), 1)
-    centred = (stack - np.vecdot(stack, overlap)[..., None] / pixels) * overlap
-    return np.asarray(centred / np.sqrt(np.vecdot(centred, centred).sum(axis=2) + 1e-6)[..., None, None])
+def _sharpness_fits(gram: Floats, size: int) -> Floats:
+    """Rows that mix the stack into the image, and into each candidate with as much low-pass as fits the image."""
+    pairs = np.arange(1, size)[:, None] + [0, size]
+    normal = gram[:, pairs[:, :, None], pairs[:, None, :]] + 1e-5 * np.eye(2)
+    mixes = np.tile(np.eye(size, 2 * size), (len(gram), 1, 1))
+    fits = np.linalg.solve(normal, gram[:, 0, pairs, None])[..., 0]
+    mixes[:, pairs[:, :1], pairs] = np.where(gram[:, 0, 1:size, None] > 0, fits, [1, 0])
+    return mixes
 
 
-def _squared_distances(stack: Array) -> Floats:
-    """From the image and from its source to every member of the stack."""
-    rows = stack.reshape(*stack.shape[:2], -1)
-    gaps = rows[:, :2, None] - rows[:, None]
-    return np.asarray(np.vecdot(gaps, gaps), dtype=np.float64)
+def _correlations(gram: Floats) -> Floats:
+    """A blank row counts as unrelated to all others."""
+    lengths = np.sqrt(np.maximum(gram.diagonal(axis1=1, axis2=2), 1e-6))
+    return np.where(np.eye(gram.shape[1]), 1, gram / lengths[:, :, None] / lengths[:, None, :])
+
+
+def _pull(correlations: Floats, neighbours: Array, weights: Floats) -> Floats:
+    """The part of (image - source) that lies along the differences (neighbour - source), over their usual length.
+
+    Noise spreads over all pixels, so almost none of it falls in those few directions.
+    """
+    gram = correlations - correlations[:, 1:2] - correlations[:, :, 1:2] + 1
+    spans = gram[:, 2:, 2:] * neighbours[:, :, None] * neighbours[:, None, :]
+    leans = gram[:, 0, 2:] * neighbours
+    spread = np.maximum(0, np.vecdot(spans.diagonal(axis1=1, axis2=2), weights)) + LEAST_SPREAD**2
+    ridge = 0.05 * spread[:, None, None] * np.eye(leans.shape[1])
+    along = np.vecdot(np.linalg.solve(spans + ridge, leans[..., None])[..., 0], leans)
+    # As the neighbours close in on the source, their directions lose meaning and the whole difference counts.
+    rest = gram[:, 0, 0] * (LEAST_SPREAD**2 / spread) ** 2
+    return np.asarray(np.sqrt(np.maximum(0, along + rest) / spread))

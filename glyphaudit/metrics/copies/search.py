@@ -7,77 +7,92 @@ import numpy as np
 from glyphaudit.metrics.copies.descriptors import Window
 from glyphaudit.metrics.copies.frame import Frame
 from glyphaudit.metrics.copies.index import Index
+from glyphaudit.metrics.copies.parallel import in_threads
 from glyphaudit.metrics.copies.poses import pose
 from glyphaudit.metrics.rows import Array, Floats
 
-LARGEST_SHIFT = 2 / 13
-ANGLES = np.array([0, -4, 4, -8, 8])
-ZOOMS = 1.05 ** np.array([0, -1, 1, -2, 2])
-QUOTAS = (12, 8, 4)
-PER_POSE = 2
+LARGEST_SHIFT = 2 / 13  # of each side: 4 pixels of 24 or 28, 1 of 8
+ANGLE_STEP = 4
+ZOOM_STEP = 1.05
+# (angle, zoom) in steps. Refinement covers the gaps, and reaches somewhat further.
+TURNS = np.array([(a, z) for a in range(-2, 3) for z in range(-2, 3) if 0 < abs(a) + abs(z) <= 2])
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """n x K rows of train, best first, and their poses."""
+    """n x K rows of train, and their poses."""
 
     rows: Array
     poses: Floats
 
-    def take(self, columns: Array) -> "Candidates":
-        images = np.arange(len(columns))[:, None]
-        return Candidates(self.rows[images, columns], self.poses[images, columns])
+    def __getitem__(self, key: slice | tuple[Array, Array]) -> "Candidates":
+        return Candidates(self.rows[key], self.poses[key])
 
 
 class Search:
-    def __init__(self, frame: Frame, train: Array, seed: int) -> None:
-        random = np.random.default_rng(seed)
-        reach = np.rint(np.array(frame.thumbnail[::-1]) * LARGEST_SHIFT)
-        self.whole = _Lookup(Window(frame, 0 * reach, train, random), train, random)
-        self.centre = _Lookup(Window(frame, reach, train, random), train, random)
-        self.families = self.whole.index.families()
-        self.shifts = _with_flips(pose(False, 0, 1, *frame.lattice(2 * reach + 1, 1)[:2]))
-        nudges = np.delete(frame.lattice(np.array([3, 3]), 0.5)[:2], 4, axis=1)
-        turns = pose(False, ANGLES[:, None], ZOOMS).reshape(-1, 3, 3)
-        self.nearby = _with_flips(np.concatenate([turns, pose(False, 0, 1, *nudges)]))
-        quarter_turns = [180, 90, -90] if frame.height == frame.width else [180]
-        self.unshifted = np.concatenate([self.nearby, _with_flips(pose(angle=quarter_turns))])
+    """Two indexes of softened train images: of their centres, which every shift leaves in view, and of the whole."""
 
-    def candidates(self, thumbnails: Array) -> Candidates:
-        """Slide the centre window through every shift, then try small turns and zooms at the best shift and at none."""
-        shifted = self.centre.best(thumbnails, self.shifts[None], 1, QUOTAS[2], self.families)
-        found = (
-            self.whole.best(thumbnails, self.unshifted[None], PER_POSE, QUOTAS[0], self.families),
-            self.centre.best(thumbnails, self.nearby @ shifted.poses[:, :1], PER_POSE, QUOTAS[1], self.families),
-            shifted,
+    def __init__(self, frame: Frame, train: Array, seed: int) -> None:
+        reach = np.rint(np.array(frame.thumbnail[::-1]) * LARGEST_SHIFT)
+        self.whole, self.centre = in_threads(
+            lambda margin: _Lookup(frame, margin, train, seed), [reach // 4, reach], large=len(train) > 10_000
         )
-        return Candidates(np.hstack([each.rows for each in found]), np.hstack([each.poses for each in found]))
+        self.families = self.whole.index.families()
+        self.flips = pose(flip=[False, True])
+        self.shifts = _with_flips(pose(False, 0, 1, *frame.lattice(2 * reach + 1, 1)[:2]))
+        turns = pose(False, ANGLE_STEP * TURNS[:, 0], ZOOM_STEP ** TURNS[:, 1])
+        half_shifts = pose(False, 0, 1, *np.delete(frame.lattice(np.array([3, 3]), 0.5)[:2], 4, axis=1))
+        self.nearby = _with_flips(np.concatenate([turns, half_shifts]))
+        self.quarter_turns = _with_flips(pose(angle=[180, 90, -90] if frame.height == frame.width else [180]))
+
+    def candidates(self, images: Array) -> tuple[Candidates, int]:
+        """Candidates for softened images, and how many of the first ones need no resampling."""
+        families = self.families
+        slid = self.centre.best(images, self.shifts[None], families, per_pose=1, count=3)
+        best_shift = slid.poses[:, :1]
+        likely_shifts = np.hstack([np.broadcast_to(pose(), best_shift.shape), slid.poses[:, :2]])
+        whole_pixel = [
+            slid,
+            self.whole.best(images, _with_flips(likely_shifts), families, per_pose=5, count=8),
+            self.centre.best(images, self.flips @ best_shift, families, per_pose=3, count=3),
+        ]
+        unshifted = np.concatenate([self.nearby, self.quarter_turns])[None]
+        found = [
+            *whole_pixel,
+            self.whole.best(images, unshifted, families, per_pose=1, count=5),
+            self.centre.best(images, self.nearby @ best_shift, families, per_pose=1, count=3),
+        ]
+        joined = Candidates(np.hstack([each.rows for each in found]), np.hstack([each.poses for each in found]))
+        return joined, sum(each.rows.shape[1] for each in whole_pixel)
 
 
 class _Lookup:
-    def __init__(self, window: Window, train: Array, random: np.random.Generator) -> None:
-        self.window = window
-        self.index = Index(window.describe(train, pose()[None, None])[:, 0], random)
+    def __init__(self, frame: Frame, margin: Array, train: Array, seed: int) -> None:
+        random = np.random.default_rng(seed)
+        self.window = Window(frame, margin, train, random)
+        self.index = Index(self.window.describe(train, pose()[None, None])[:, 0], random)
 
-    def best(self, thumbnails: Array, poses: Floats, per_pose: int, count: int, families: Array) -> Candidates:
-        descriptors = self.window.describe(thumbnails, poses)
+    def best(self, images: Array, poses: Floats, families: Array, per_pose: int, count: int) -> Candidates:
+        """Under (n or 1) x P `poses`, the closest `count` train images of different families."""
+        descriptors = self.window.describe(images, poses)
         hits = self.index.search(descriptors.reshape(-1, descriptors.shape[2]), per_pose, families)
-        rows, similarities = (each.reshape(len(thumbnails), -1) for each in hits)
+        rows, similarities = (each.reshape(len(images), -1) for each in hits)
         columns = best_distinct(-similarities, families[rows], count)
-        images = np.arange(len(thumbnails))[:, None]
+        each = np.arange(len(images))[:, None]
         poses = np.broadcast_to(poses, (*descriptors.shape[:2], 3, 3))
-        return Candidates(rows[images, columns], poses[images, columns // per_pose])
+        return Candidates(rows[each, columns], poses[each, columns // per_pose])
 
 
 def best_distinct(costs: Array, labels: Array, count: int) -> Array:
-    """Per row, the columns of the lowest costs, one per label. If labels run out, the first column fills the rest."""
+    """Per row, the columns of the lowest costs, one per label. If labels run out, the best column fills the rest."""
     costs, rows = costs.copy(), np.arange(len(costs))
-    columns = np.empty((len(costs), count), np.intp)
-    for rank in range(count):
-        columns[:, rank] = found = costs.argmin(axis=1)
-        np.putmask(costs, labels == labels[rows, found, None], np.inf)
+    columns = np.tile(costs.argmin(axis=1)[:, None], count)
+    for rank in range(1, count):
+        np.putmask(costs, labels == labels[rows, columns[:, rank - 1], None], np.inf)
+        found = costs.argmin(axis=1)
+        np.copyto(columns[:, rank], found, where=np.isfinite(costs[rows, found]))
     return columns
 
 
 def _with_flips(poses: Floats) -> Floats:
-    return np.concatenate([poses, pose(flip=True) @ poses])
+    return np.concatenate([poses, pose(flip=True) @ poses], axis=-3)
