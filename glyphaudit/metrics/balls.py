@@ -1,63 +1,130 @@
-"""Precision, recall, density and coverage, from k-nearest-neighbour balls."""
+"""Precision, recall, density and coverage, from balls that reach each point's k-th nearest neighbour.
+
+As in the `prdc` package, a ball does not hold its own surface. Unlike there, equal points share one ball, whose radius
+is taken among different points: otherwise k copies of an image would shrink their balls to nothing.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from glyphaudit.errors import InputError
-from glyphaudit.metrics.kernel import Points, PointsLike, reduce_rows
+from glyphaudit.metrics.kernel import Points, PointsLike
 from glyphaudit.metrics.kernel.points import Floats, Indices
+from glyphaudit.metrics.kernel.search import Candidates, Search
 from glyphaudit.metrics.neighbours import self_neighbours
+
+FIGURES = ("precision", "recall", "density", "coverage")
 
 
 @dataclass(frozen=True)
 class BallFigures:
-    """Per-point values, whose means are the figures."""
+    """Values per point, whose means are the figures."""
 
-    precision: Floats  # per generated point: 1 inside a real ball
-    density: Floats  # per generated point: the distinct real balls that hold it, over k
-    recall: Floats  # per real point: 1 inside a generated ball
+    precision: Floats  # per generated point: 1 if a real ball holds it
+    density: Floats  # per generated point: how many real balls hold it, over k
+    recall: Floats  # per real point: 1 if a generated ball holds it
     coverage: Floats  # per real point: 1 if its ball holds a generated point
     real_radii: Floats
     generated_radii: Floats
 
     def means(self) -> dict[str, float]:
-        return {name: float(getattr(self, name).mean()) for name in ("precision", "recall", "density", "coverage")}
+        return {name: float(getattr(self, name).mean()) for name in FIGURES}
 
 
-def _radii(points: Points, k: int) -> tuple[Floats, Indices]:
-    _, first, inverse = np.unique(points.values(), axis=0, return_index=True, return_inverse=True)
-    if len(first) == 1:
-        return np.zeros(len(points)), first
-    return self_neighbours(points.take(first), min(k, len(first) - 1))[0][inverse, -1], first
+@dataclass(frozen=True)
+class _Balls:
+    centres: Points  # the different points of a set
+    ball_of: Indices  # for each point of the set
+    surface: Indices  # for each centre, the centre that its ball reaches
+    radii: Floats
 
 
 def ball_figures(*, real: PointsLike, generated: PointsLike, k: int = 5) -> BallFigures:
-    real, generated = Points.of(real), Points.of(generated)
-    real_radii, first = _radii(real, k)
-    if len(first) <= k:
-        raise InputError(f"Balls with k = {k} need {k + 1} different real points, not {len(first)}.")
-    generated_radii, _ = _radii(generated, k)
-    rows = reduce_rows(lambda _, tiles: np.hstack([tile.squared.sqrt().numpy() for tile in tiles]), real, generated)
-    distances = np.vstack(rows)
-    inside = distances < real_radii[:, None] * (1 - 1e-10)
-    recalled = (distances < generated_radii * (1 - 1e-10)).any(1)
+    """All four at once. A set's balls stay with its `Points`, so pass the same one to compare it again.
+
+    With k or fewer different generated points, each ball reaches the farthest of them; a lone point's ball is empty.
+    """
+    real_balls, generated_balls = _real_balls(real, k), _balls(Points.of(generated), k)
+    covered, holders = _overlap(real_balls, generated_balls)
+    _, recalled = _overlap(generated_balls, real_balls)
     return BallFigures(
-        inside.any(0) * 1.0, inside[first].sum(0) / k, recalled * 1.0, inside.any(1) * 1.0, real_radii, generated_radii
+        precision=(holders > 0).astype(np.float64),
+        density=holders / k,
+        recall=(recalled > 0).astype(np.float64),
+        coverage=(covered > 0).astype(np.float64),
+        real_radii=real_balls.radii[real_balls.ball_of],
+        generated_radii=generated_balls.radii[generated_balls.ball_of],
     )
 
 
 def precision(*, real: PointsLike, generated: PointsLike, k: int = 5) -> float:
+    """The share of generated points that a real ball holds."""
     return ball_figures(real=real, generated=generated, k=k).means()["precision"]
 
 
 def recall(*, real: PointsLike, generated: PointsLike, k: int = 5) -> float:
+    """The share of real points that a generated ball holds."""
     return ball_figures(real=real, generated=generated, k=k).means()["recall"]
 
 
 def density(*, real: PointsLike, generated: PointsLike, k: int = 5) -> float:
+    """How many real balls hold a generated point, on average, over k."""
     return ball_figures(real=real, generated=generated, k=k).means()["density"]
 
 
 def coverage(*, real: PointsLike, generated: PointsLike, k: int = 5) -> float:
+    """The share of real points whose ball holds a generated point."""
     return ball_figures(real=real, generated=generated, k=k).means()["coverage"]
+
+
+def _real_balls(real: PointsLike, k: int) -> _Balls:
+    balls = _balls(Points.of(real), k)
+    if len(balls.centres) <= k:
+        raise InputError(
+            f"Balls with k = {k} need {k + 1} different real points, and there are {len(balls.centres)}."
+            " Add points or lower k."
+        )
+    return balls
+
+
+def _balls(points: Points, k: int) -> _Balls:
+    def derive() -> _Balls:
+        firsts, ball_of = np.unique(points.first_copies, return_inverse=True)
+        centres = points.take(firsts if len(firsts) < len(points) else slice(None))
+        if len(centres) == 1:
+            return _Balls(centres, ball_of, np.zeros(1, np.int64), np.zeros(1))
+        distances, neighbours = self_neighbours(centres, min(k, len(centres) - 1))
+        return _Balls(centres, ball_of, neighbours[:, -1], distances[:, -1])
+
+    return points.remember(("balls", k), derive)
+
+
+def _overlap(balls: _Balls, others: _Balls) -> tuple[Indices, Indices]:
+    """For each point of the first set, how many others its ball holds; for each other, how many balls hold it."""
+    search = Search(balls.centres, others.centres)
+    # In the search's own arithmetic, so that a copy of the point on the surface lies exactly on the surface.
+    limits = search.arithmetic.exact(balls.centres, np.arange(len(balls.centres)), balls.centres, balls.surface)
+    held, holders = zip(*search.run(lambda block: _Tally(search, block, limits[block]), "Filling balls"), strict=True)
+    return np.concatenate(held)[balls.ball_of], np.sum(holders, axis=0)[others.ball_of]
+
+
+class _Tally:
+    def __init__(self, search: Search, block: slice, limits: Floats) -> None:
+        self._search, self._block = search, block
+        self._held = np.zeros(len(limits), np.int64)
+        self._holders = np.zeros(len(search.references), np.int64)
+        self.limits = limits
+        self.nearest: int | None = None
+
+    def offer(self, candidates: Candidates) -> None:
+        limits = self.limits[candidates.queries]
+        inside = candidates.upper < limits
+        unsure = np.flatnonzero(~inside & (candidates.lower < limits))
+        if len(unsure):
+            inside[unsure] = self._search.settle(self._block, candidates.where(unsure)) < limits[unsure]
+        np.add.at(self._held, candidates.queries[inside], 1)
+        np.add.at(self._holders, candidates.references[inside], 1)
+
+    def result(self) -> tuple[Indices, Indices]:
+        return self._held, self._holders

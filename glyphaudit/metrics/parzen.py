@@ -1,26 +1,72 @@
 """Log-densities under isotropic Gaussians centred on samples."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 
-from glyphaudit.metrics.kernel import Points, PointsLike, Tile, reduce_rows
+from glyphaudit.errors import InputError
+from glyphaudit.metrics.kernel import Points, PointsLike, Tile, reduce_rows, selection
 from glyphaudit.metrics.kernel.points import Floats
+
+NEGLIGIBLE = 1e-9  # all the terms that are left out of a sum add up to less than this share of it
+SPARSE_SHARE = 0.04  # of a tile; fewer terms than this are cheaper to pick out than to sum in place
+LEAST_EXPONENT = -100.0  # of 2; subnormal results would be many times slower
 
 
 def log_densities(points: PointsLike, centres: PointsLike, bandwidths: Sequence[float] | Floats) -> Floats:
-    """log p(x) in nats, one row per point and one column per bandwidth."""
-    centres = Points.of(centres)
-    sigmas = np.asarray(bandwidths, dtype=np.float64)
+    """log p(x) in nats, with one row per point and one column per bandwidth, from one pass over the distances."""
+    centres, sigmas = Points.of(centres), np.asarray(bandwidths, dtype=np.float64)
+    if sigmas.ndim != 1 or not sigmas.size or not ((sigmas > 1e-140) & (sigmas < 1e140)).all():
+        raise InputError(f"Bandwidths must be a list of positive, finite numbers, not {bandwidths}.")
+    cutoff = math.log(len(centres) / NEGLIGIBLE)
 
-    def reduce(_: slice, tiles: Iterator[Tile]) -> Floats:
-        squared = torch.hstack([tile.squared for tile in tiles])
-        return torch.stack([(squared / (-2 * sigma**2)).logsumexp(1) for sigma in sigmas], 1).numpy()
+    def reduce(rows: slice, tiles: Iterator[Tile]) -> Floats:
+        nearest = np.full(rows.stop - rows.start, np.inf)
+        sums = np.zeros((len(nearest), len(sigmas)))  # of exp(-rate · (squared - nearest)), so each ends at 1 or more
+        for tile in tiles:
+            rates = 1 / (2 * (sigmas * tile.divisor) ** 2)
+            nearer = np.minimum(nearest, selection.kth_smallest(tile.raw, 1))
+            sums *= np.exp(np.outer(nearer - nearest, rates))
+            nearest = nearer
+            excess = tile.raw.sub_(torch.from_numpy(nearest).to(tile.raw)[:, None])
+            sums += _kernel_sums(excess, rates, cutoff)
+        return np.asarray(np.log(sums) - np.outer(nearest, rates))
 
-    sums = np.vstack(reduce_rows(reduce, points, centres))
-    return np.asarray(sums - np.log(len(centres)) - centres.dimension / 2 * np.log(2 * np.pi * sigmas**2))
+    log_sums = np.vstack(reduce_rows(reduce, points, centres, label="Summing Parzen windows"))
+    return np.asarray(log_sums - math.log(len(centres)) - centres.dimension / 2 * np.log(2 * np.pi * sigmas**2))
 
 
 def parzen(*, real: PointsLike, generated: PointsLike, bandwidth: float) -> float:
+    """The mean log-density of the real points, in nats, under Gaussians centred on the generated ones."""
     return float(log_densities(real, generated, [bandwidth]).mean())
+
+
+def _kernel_sums(excess: torch.Tensor, rates: Floats, cutoff: float) -> Floats:
+    """Σ exp(-rate · excess) over each row, for each rate. The narrower a window, the fewer terms matter to it."""
+    sums = np.empty((len(excess), len(rates)))
+    probe = selection.to_numpy(excess[::8, ::8]).ravel()
+    sparse_below = np.partition(probe, int(SPARSE_SHARE * len(probe)))[int(SPARSE_SHARE * len(probe))]
+    widest_first = np.argsort(rates)
+    dense = cutoff / rates[widest_first] >= sparse_below
+
+    if dense.any():
+        widest = rates[widest_first[0]]
+        exponents = (
+            excess.float().mul_(-widest / math.log(2))
+            if not excess.is_floating_point()
+            else (excess * (-widest / math.log(2))).float()
+        )
+        terms = torch.empty_like(exponents)
+        for column in widest_first[dense]:
+            torch.mul(exponents, rates[column] / widest, out=terms).clamp_(min=LEAST_EXPONENT).exp2_()
+            sums[:, column] = selection.to_numpy(terms.sum(1))
+    if not dense.all():
+        reach = np.full(len(excess), cutoff / rates[widest_first[~dense][0]])
+        rows, _, values = selection.entries(excess, selection.at_most(excess, reach))
+        for column in widest_first[~dense]:
+            matter = np.flatnonzero(values <= cutoff / rates[column])
+            rows, values = rows[matter], values[matter]
+            sums[:, column] = np.bincount(rows, np.exp(values * -rates[column]), len(excess))
+    return sums

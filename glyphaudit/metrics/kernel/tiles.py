@@ -1,23 +1,138 @@
-"""The pass over all tiles that every reduction shares."""
+"""The pass over every pair, which each sum, histogram or percentile is a reduction of."""
 
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
+import numpy as np
 import torch
 
-from glyphaudit.errors import InputError
-from glyphaudit.metrics.kernel.points import Points, PointsLike
-from glyphaudit.metrics.kernel.sharding import map_blocks, spans
+from glyphaudit.metrics.kernel.arithmetic import Arithmetic, Centred, Operand, arithmetic_for
+from glyphaudit.metrics.kernel.points import Indices, Points, PointsLike
+from glyphaudit.metrics.kernel.selection import picked, to_numpy
+from glyphaudit.metrics.kernel.sharding import spans, stream_blocks
+from glyphaudit.metrics.resources import current
 
 Result = TypeVar("Result")
+
+TILE_ROWS = {"cpu": 512, "cuda": 4096}  # a tile has twice as many columns
+LEAST_TILE_ROWS = 8
+ENTRY_BYTES = 24  # of a tile and of a reduction's temporaries
+ACCURACY = 1e-7  # relative, guaranteed, of a float tile's entries; they are typically a million times better
+CROWD = 32  # this many doubtful entries in a row are worth a matrix product
+
+
+@dataclass(frozen=True)
+class TileShape:
+    rows: int
+    columns: int
+    workers: int  # how many tiles half of the memory budget holds at once
+
+    @classmethod
+    def within_budget(cls, dimension: int, arithmetic: Arithmetic) -> "TileShape":
+        def footprint(rows: int) -> int:
+            return 2 * rows * rows * ENTRY_BYTES + 3 * rows * dimension * arithmetic.value_bytes
+
+        memory, rows = current().memory, TILE_ROWS[current().device.type]
+        while rows > LEAST_TILE_ROWS and footprint(rows) > memory // 2:
+            rows //= 2
+        return cls(rows, 2 * rows, max(1, memory // 2 // footprint(rows)))
 
 
 @dataclass(frozen=True)
 class Tile:
+    """The squared distances from the points `rows` to the points `columns`."""
+
     rows: slice
     columns: slice
-    squared: torch.Tensor
+    raw: torch.Tensor  # times divisor²: whole numbers for 8-bit points, float64 for all others
+    divisor: int
+    fill: float
+    straddles_diagonal: bool
+
+    @cached_property
+    def squared(self) -> torch.Tensor:
+        """float64, in the caller's units."""
+        return self.mask(self.raw.double() / self.divisor**2, self.fill)
+
+    def pairs(self) -> torch.Tensor:
+        """The raw entries that are pairs of this pass."""
+        if not self.straddles_diagonal:
+            return self.raw
+        return picked(self.raw, torch.ones_like(self.raw, dtype=torch.bool).triu_(1))
+
+    def mask(self, values: torch.Tensor, fill: float) -> torch.Tensor:
+        """In a pass over the pairs i < j, overwrite the entries of `values` that are no such pair."""
+        if self.straddles_diagonal:
+            square = values[:, : len(values)]
+            square.masked_fill_(torch.ones_like(square, dtype=torch.bool).tril_(), fill)
+        return values
+
+
+class Tiling:
+    """Every row against every column; without columns, the pairs i < j of the rows."""
+
+    def __init__(self, rows: Points, columns: Points | None = None, fill: float = 0.0) -> None:
+        self._left, self._right = rows, rows if columns is None else columns
+        self._symmetric, self._fill = columns is None, fill
+        self.arithmetic = arithmetic_for(self._left, self._right)
+        self.shape = TileShape.within_budget(rows.dimension, self.arithmetic)
+        self._resident: Operand | None = None
+
+    def among(self, rows: Indices) -> "Tiling":
+        """The pairs i < j of some of the rows, in the same arithmetic."""
+        part = copy.copy(self)
+        part._left = part._right = self._left.take(rows)
+        part._symmetric, part._resident = True, None
+        return part
+
+    def reduce(self, reduce: Callable[[slice, Iterator[Tile]], Result], label: str) -> Iterator[Result]:
+        blocks = spans(len(self._left), self.shape.rows)
+        right_bytes = len(self._right) * self._right.dimension * self.arithmetic.value_bytes
+        if len(blocks) > 1 and right_bytes <= current().memory // 2:
+            self._resident = self.arithmetic.operand(self._right, slice(None))
+        return stream_blocks(lambda rows: reduce(rows, self.tiles(rows)), blocks, label, self.shape.workers)
+
+    def tiles(self, rows: slice) -> Iterator[Tile]:
+        """The tiles of one block of rows, from left to right."""
+        a = self.arithmetic.operand(self._left, rows)
+        for columns in spans(len(self._right), self.shape.columns, rows.start if self._symmetric else 0):
+            b = self._resident[columns] if self._resident else self.arithmetic.operand(self._right, columns)
+            raw = self.arithmetic.squared(a, b)
+            if self.arithmetic.error:
+                _repair(raw, self.arithmetic, a, b, self._left.take(rows), self._right.take(columns))
+            on_diagonal = self._symmetric and columns.start == rows.start
+            yield Tile(rows, columns, raw, self.arithmetic.divisor, self._fill, on_diagonal)
+
+
+def _doubtful(raw: torch.Tensor, arithmetic: Arithmetic, a: Operand, b: Operand) -> torch.Tensor:
+    return raw < (a.norms[:, None] + b.norms) * (arithmetic.error / ACCURACY)
+
+
+def _repair(raw: torch.Tensor, arithmetic: Arithmetic, a: Operand, b: Operand, left: Points, right: Points) -> None:
+    """Recompute what cancellation may have spoilt: the entries of points far nearer each other than the centre."""
+    if (raw.amin(1) >= (a.norms + b.norms.max()) * (arithmetic.error / ACCURACY)).all():
+        return
+    doubtful = to_numpy(_doubtful(raw, arithmetic, a, b))
+    values = to_numpy(raw)
+    counts = doubtful.sum(1)
+    while counts.max() > CROWD:
+        # A cluster, such as a collapsed model's samples. About one of its members, nothing cancels for that member.
+        member = int(counts.argmax())
+        columns = np.flatnonzero(doubtful[member])
+        rows = np.flatnonzero(doubtful[:, columns].any(1))
+        local = Centred(left.values(slice(member, member + 1))[0], torch.float64, raw.device)
+        near_a, near_b = local.operand(left, rows), local.operand(right, columns)
+        better, block = local.squared(near_a, near_b), np.ix_(rows, columns)
+        values[block] = np.where(doubtful[block], to_numpy(better), values[block])
+        doubtful[block] &= to_numpy(_doubtful(better, local, near_a, near_b))
+        counts[rows] = doubtful[rows].sum(1)
+        counts[member] = 0
+    i, j = np.nonzero(doubtful)
+    values[i, j] = arithmetic.exact(left, i, right, j)
+    raw.copy_(torch.from_numpy(values))
 
 
 def reduce_rows(
@@ -26,30 +141,11 @@ def reduce_rows(
     columns: "PointsLike | None" = None,
     *,
     fill: float = 0.0,
-    label: str = "distances",
+    label: str = "Measuring distances",
 ) -> list[Result]:
-    """Call `reduce(span, tiles)` for each block of rows; return the results in the blocks' order.
+    """Call `reduce(span, tiles)` for each block of rows, and return the results in the blocks' order.
 
     Without `columns`, the pass covers the pairs i < j of `rows`, and any other entry of a tile holds `fill`.
+    `reduce` may run on another thread or rank, so it must return all that it produces, in the CPU's memory.
     """
-    left = Points.of(rows)
-    right = left if columns is None else Points.of(columns)
-    if left.dimension != right.dimension:
-        raise InputError(f"Points of {left.dimension} values meet points of {right.dimension}. Give both one shape.")
-
-    def tiles(span: slice) -> Iterator[Tile]:
-        a = torch.from_numpy(left.values(span))
-        for other in spans(len(right), 1024):
-            if columns is None and other.start < span.start:
-                continue
-            b = torch.from_numpy(right.values(other))
-            norms = a.square().sum(1)[:, None] + b.square().sum(1)
-            squared = torch.addmm(norms, a, b.T, alpha=-2)
-            i, j = (squared < 1e-6 * norms).nonzero().T
-            for part in spans(len(i), 4096):
-                squared[i[part], j[part]] = (a[i[part]] - b[j[part]]).square().sum(1)
-            if columns is None and other == span:
-                squared[torch.ones_like(squared, dtype=torch.bool).tril()] = fill
-            yield Tile(span, other, squared)
-
-    return map_blocks(lambda span: reduce(span, tiles(span)), spans(len(left), 1024), label)
+    return list(Tiling(Points.of(rows), None if columns is None else Points.of(columns), fill).reduce(reduce, label))

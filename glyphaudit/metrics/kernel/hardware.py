@@ -1,0 +1,73 @@
+"""Which matrix products can be trusted here. Both answers come from trying them."""
+
+import os
+import time
+from collections.abc import Callable
+from functools import cache
+
+import torch
+from torch.nn.functional import pad
+
+INT8_ALIGNMENT = 8  # CUDA wants inner and outer sizes in multiples of 8 ...
+INT8_LEAST_ROWS = 24  # ... and over 16 rows
+INT8_LEAST_GAIN = 1.2
+
+
+def float32_is_faithful(device: torch.device) -> bool:
+    """Whether float32 products keep all their bits, which TF32, autocast and PyTorch's precision settings can undo.
+
+    cuBLAS chooses per shape, so no probe could vouch for it: a GPU uses int8 or float64.
+    """
+    if device.type != "cpu":
+        return False
+    probe = torch.full((64, 64), 1 + 2**-23, dtype=torch.float32)
+    return bool((torch.mm(probe, torch.eye(64, dtype=torch.float32)).float() == probe).all())
+
+
+def int8_products(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    """a @ b.T in int32, for int8 matrices of any shape."""
+    rows, columns, depth = len(a), len(b), a.shape[1]
+    if a.is_cuda:
+        a = _padded(a, -depth % INT8_ALIGNMENT, max(INT8_LEAST_ROWS - rows, -rows % INT8_ALIGNMENT))
+        b = _padded(b, -depth % INT8_ALIGNMENT, -columns % INT8_ALIGNMENT)
+    return torch._int_mm(a.contiguous(), b.contiguous().T)[:rows, :columns]
+
+
+def _padded(matrix: torch.Tensor, columns: int, rows: int) -> torch.Tensor:
+    return pad(matrix, (0, columns, 0, rows)) if columns or rows else matrix
+
+
+def int8_is_usable(device: torch.device) -> bool:
+    return os.environ.get("GLYPHAUDIT_INT8") != "0" and _int8_passes(device, torch.backends.mkldnn.enabled)
+
+
+@cache
+def _int8_passes(device: torch.device, with_onednn: bool) -> bool:
+    """Without VNNI, oneDNN's int8 sums saturate silently; without oneDNN, they are right and very slow."""
+    generator = torch.Generator().manual_seed(0)
+    probe = torch.randint(-128, 128, (128, 512), generator=generator, dtype=torch.int8)
+    probe[0], probe[1] = -128, 127
+    probe = probe.to(device)
+    floats = probe.float()
+
+    def is_exact(rows: int, columns: int, depth: int) -> bool:
+        a, b = probe[:rows, :depth], probe[:columns, :depth]
+        return torch.equal(int8_products(a, b).double(), a.double() @ b.double().T)
+
+    try:
+        if not all(is_exact(*shape) for shape in ((128, 128, 512), (3, 37, 301), (1, 2, 1), (5, 1, 9))):
+            return False
+    except RuntimeError:  # not built for this device
+        return False
+    if device.type != "cpu":
+        return True
+    return INT8_LEAST_GAIN * _seconds(lambda: int8_products(probe, probe)) < _seconds(lambda: floats @ floats.T)
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    def once() -> float:
+        started = time.perf_counter()
+        work()
+        return time.perf_counter() - started
+
+    return min(once() for _ in range(3))
