@@ -46,7 +46,7 @@ def _from_arrays(name: str, arrays: dict[str, Array], count: int) -> list[int]:
         if values.dtype.kind in "iuf" and all(float(value).is_integer() for value in values.tolist()):
             return [int(value) for value in values.tolist()]
     raise InputError(
-        f"{name}: it holds {describe(arrays)}. Save one array of whole numbers below {count}, or a mask of {count} bools."
+        f"{name}: it holds {describe(arrays)}. Save whole numbers below {count}, or a mask of {count} bools."
     )
 
 

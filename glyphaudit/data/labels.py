@@ -127,6 +127,6 @@ def _from_text(name: str, text: str, count: int, member_names: list[str] | None)
         labels = labels[1:]  # a heading over numbers
     if len(labels) != count:
         raise InputError(
-            f"{name}: it has {len(labels)} labels for {count} images. Give one for each image, and call a heading `label`."
+            f"{name}: it has {len(labels)} labels for {count} images. Give one for each, under the heading `label`."
         )
     return label_cells(name, labels)

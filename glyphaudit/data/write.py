@@ -35,7 +35,7 @@ def write_npy(source: Any, file: IO[bytes]) -> Texts | None:
             if (batch.shape[1:], batch.dtype) != (first.shape[1:], first.dtype):
                 raise InputError(
                     f"{_NAME}: the sizes or types are mixed. Image {count} is {shape_text(batch.shape[1:])} "
-                    f"{batch.dtype}, after {shape_text(first.shape[1:])} {first.dtype}. Give them all one size and type."
+                    f"{batch.dtype}, after {shape_text(first.shape[1:])} {first.dtype}. Make them all alike."
                 )
             for block in blocks(batch):
                 file.write(batch[block].tobytes())
@@ -53,8 +53,9 @@ def write_npy(source: Any, file: IO[bytes]) -> Texts | None:
 
 def _batches(source: Any) -> Iterator[tuple[Array, Texts | None]]:
     items, batched = _items(source)
+    from_dataset = batched is not None
     for item in items:
-        images, labels = _images_and_labels(item)
+        images, labels = _images_and_labels(item, from_dataset)
         values = _as_array(images)
         if values.dtype.kind not in "biuf" or not 0 < values.ndim < 5:
             raise InputError(
@@ -86,7 +87,7 @@ def _items(source: Any) -> tuple[Iterable[Any], bool | None]:
     )
 
 
-def _images_and_labels(item: Any) -> tuple[Any, Any]:
+def _images_and_labels(item: Any, from_dataset: bool) -> tuple[Any, Any]:
     if isinstance(item, Mapping):
         key = next((key for key in IMAGE_KEYS if key in item), None)
         if key is None:
@@ -96,9 +97,11 @@ def _images_and_labels(item: Any) -> tuple[Any, Any]:
         return item, None
     if isinstance(item, list) and all(_is_picture(part) for part in item):
         return item, None
-    # A DataLoader turns (image, label) into a list, so a list is a batch only if it is a run of like images.
-    if isinstance(item, list) and len({_as_array(part).shape for part in item}) == 1 and _as_array(item[0]).ndim < 4:
-        return (item, None) if len(item) > 1 else (item[0], None)
+    # A DataLoader turns (image, target) into a list, so a list is a batch only if it is a run of like images.
+    if isinstance(item, list) and len(item) > (2 if from_dataset else 1):
+        shapes = {_as_array(part).shape for part in item}
+        if len(shapes) == 1 and len(shapes.pop()) < 4:
+            return item, None
     return item[0], item[1] if len(item) > 1 else None
 
 

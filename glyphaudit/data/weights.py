@@ -1,0 +1,31 @@
+"""Weights as tensors, for a program that loads its own model. Nothing is unpickled beyond what `weights_only` allows."""
+
+import io
+import pickle
+from typing import Any
+
+from glyphaudit.data.formats import format_of
+from glyphaudit.errors import InputError
+from glyphaudit.store.snapshot import Snapshot
+
+
+def read_weights(snapshot: Snapshot) -> dict[str, Any]:
+    import numpy as np
+    import torch
+    from safetensors import SafetensorError
+    from safetensors.torch import load
+
+    files = {name: data for name, data in snapshot.members.items() if format_of(data) in ("safetensors", "pt", "npz")}
+    if len(files) != 1:
+        raise InputError(
+            f"{snapshot.name} holds {len(files)} safetensors, npz or torch files. Name the one to load with `weights=`."
+        )
+    [(name, data)] = files.items()
+    try:
+        if format_of(data) == "safetensors":
+            return load(bytes(data))
+        if format_of(data) == "npz":
+            return {key: torch.from_numpy(array) for key, array in np.load(io.BytesIO(data)).items()}
+        return dict(torch.load(io.BytesIO(data), map_location="cpu", weights_only=True))
+    except (SafetensorError, pickle.UnpicklingError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"{name} holds more than tensors, or is damaged. Save the model's state_dict().") from error
