@@ -36,21 +36,33 @@ class Panel:
         """Pixel distances, one row per real image."""
         return all_distances(self.real.images.points, self.samples.images.points)
 
-    def error(self, figure: Callable[[Floats, Array], float]) -> float:
-        """The standard error of `figure(distances, real_mask)`, where `distances` is a half-sample of `across`."""
-        halves = zip(self.real.halves, self.samples.halves, strict=True)
-        return self._scale * deviation(figure(self.across[real][:, samples], real) for real, samples in halves)
+    def error(self, values: Array, on_half: Callable[[Floats, Array], Array]) -> float:
+        """The standard error of the mean of `values`, one per real image.
 
-    def ball_error(self, name: str) -> float:
-        return self._scale * deviation(means[name] for means in self._ball_means)
+        `on_half(distances, real_mask)` gives the same values for a half-sample of `across`.
+        """
+        halves = zip(self.real.halves, self.samples.halves, strict=True)
+        return self._error(values, [on_half(self.across[real][:, samples], real) for real, samples in halves])
+
+    def ball_error(self, balls: BallFigures, name: str) -> float:
+        return self._error(getattr(balls, name), [getattr(half, name) for half in self._half_balls])
+
+    def _error(self, values: Array, halves: list[Array]) -> float:
+        """Among fewer neighbours, the images' own values spread differently, and their mean's error with them."""
+        error = self._scale * deviation(half.mean() for half in halves)
+        variance = np.mean([half.var() for half in halves])
+        if variance == 0:
+            return error
+        stretch = math.sqrt(values.var() / variance)
+        return error * (stretch if self.sizes else max(1, stretch))
 
     @cached_property
-    def _ball_means(self) -> list[dict[str, float]]:
+    def _half_balls(self) -> list[BallFigures]:
         contract, real, samples = self.real.training.contract, self.real.points, self.samples.points
         across = self.across if contract.features == "pixels" else all_distances(real, samples)
         among_real, among_samples = all_distances(real, real), all_distances(samples, samples)
         return [
-            _balls(among_real[a][:, a], across[a][:, b], among_samples[b][:, b], contract.neighbours).means()
+            _balls(among_real[a][:, a], across[a][:, b], among_samples[b][:, b], contract.neighbours)
             for a, b in zip(self.real.halves, self.samples.halves, strict=True)
         ]
 

@@ -1,6 +1,5 @@
 """The real side of an evaluation: which real images play which part. It is shared by all sample sets."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +11,7 @@ from glyphaudit.evaluation.standing import Standing
 from glyphaudit.evaluation.training import Training
 from glyphaudit.evaluation.view import View
 from glyphaudit.metrics.copies import Calibration, calibrate
+from glyphaudit.metrics.kernel import Points
 from glyphaudit.metrics.rows import Array
 from glyphaudit.records.base import SplitName
 
@@ -79,20 +79,18 @@ class Reference:
         return calibrate(self.calibration_set.matches)
 
     @cached_property
-    def folds(self) -> list[tuple[Cohort, Array]]:
+    def folds(self) -> list[tuple[Points, Array]]:
         """Images to tune a bandwidth on, each with the mask of the evaluated images that it then serves."""
-        return list(self._folds())
-
-    def _folds(self) -> Iterator[tuple[Cohort, Array]]:
         real = self.paired.images
         if self.tuning:
-            yield self.tuning.some(TUNING_IMAGES, "tuning").images, np.ones(len(real), bool)
-            return
+            val = self.tuning.images
+            return [(val.points.take(val.some(TUNING_IMAGES, "tuning")), np.ones(len(real), bool))]
         real.require_groups(2, "Cross-fitting a bandwidth")
-        first = (real.random("folds").permutation(real.group_count) % 2 == 0)[real.groups]
-        for served in (first, ~first):
-            rest = real.take(np.flatnonzero(~served))
-            yield rest.take(rest.some(TUNING_IMAGES, "tuning")), served
+        first, order = (
+            (real.random("folds").permutation(real.group_count) % 2 == 0)[real.groups],
+            real.shuffled("tuning"),
+        )
+        return [(real.points.take(order[~served[order]][:TUNING_IMAGES]), served) for served in (first, ~first)]
 
     def control(self, size: int) -> Standing:
         """That many independent real images, in the generator's place."""

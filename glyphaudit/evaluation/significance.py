@@ -21,6 +21,7 @@ from glyphaudit.metrics.rows import Array, Floats
 
 LEVEL = 0.01
 MEMORIZATION_LEVEL = 0.03
+ANCHORS = 1000
 
 
 def frechet(c: Comparison) -> float:
@@ -43,18 +44,22 @@ def precision(c: Comparison) -> float:
 
 
 def ratio(c: Comparison) -> float:
-    """For sets of one size, the gap between their mean pair distances is linear in each image's sum over the pool."""
-    samples, control = c.matched.view, c.control.view
+    """For sets of one size, the gap between their mean pair distances is linear in each image's sum over the pool.
 
-    def sums(_: slice, tiles: Iterator[Tile]) -> tuple[Floats, Floats]:
-        parts = [(root.sum(1).cpu().numpy(), root.sum(0).cpu().numpy()) for root in (t.squared.sqrt() for t in tiles)]
-        return np.sum([rows for rows, _ in parts], axis=0), np.concatenate([columns for _, columns in parts])
+    In a large pool that sum runs over anchors. They are drawn without regard to the labels, so the test stays exact.
+    """
+    sets, size = [standing.view.images.points for standing in (c.matched, c.control)], len(c.control)
+    drawn = c.samples.images.random("anchors").permutation(2 * size) < ANCHORS
+    anchors = [points.take(mask) for points, mask in zip(sets, drawn.reshape(2, size), strict=True) if mask.any()]
 
-    by_row, by_column = zip(*reduce_rows(sums, samples.images.points, control.images.points), strict=True)
-    totals = np.concatenate(
-        [samples.pairs.row_sums + np.concatenate(by_row), control.pairs.row_sums + np.sum(by_column, axis=0)]
-    )
-    return _against_control(c, "ratio", lambda masks: masks @ (totals / len(totals)))
+    def row_sums(_: slice, tiles: Iterator[Tile]) -> Floats:
+        return np.asarray(sum(tile.squared.sqrt().sum(1).cpu().numpy() for tile in tiles))
+
+    sums = [
+        np.sum([np.concatenate(reduce_rows(row_sums, points, part)) for part in anchors], axis=0) for points in sets
+    ]
+    means = np.concatenate(sums) / drawn.sum()
+    return _against_control(c, "ratio", lambda masks: masks @ means)
 
 
 def coverage(c: Comparison) -> float:

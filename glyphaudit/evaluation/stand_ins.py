@@ -10,6 +10,7 @@ from glyphaudit.evaluation.cohort import Cohort
 from glyphaudit.evaluation.inconclusive import Inconclusive
 from glyphaudit.evaluation.training import Training
 from glyphaudit.metrics.kmeans import fit_kmeans
+from glyphaudit.metrics.neighbours import nearest_neighbours
 from glyphaudit.metrics.rows import Array, block_spans, flat, float_rows
 
 SAMPLE_SET = "the sample set"
@@ -60,8 +61,7 @@ def _shifted_copies(material: Material) -> Cohort:
 
 def _one_image(material: Material) -> Cohort:
     """The unseen image nearest to train's mean: the flaw is the repetition, and neither copying nor oddness."""
-    projected = material.training.pca.project(material.unseen.pixels)
-    typical = int(np.square(projected).sum(axis=1).argmin())
+    typical = nearest_neighbours(material.training.pca.mean[None], material.unseen.points)[1].item()
     return material.samples(material.unseen.pixels[[typical] * material.count])
 
 

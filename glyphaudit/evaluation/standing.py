@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from glyphaudit.evaluation.cohort import Cohort
 from glyphaudit.evaluation.view import View
 from glyphaudit.metrics.balls import BallFigures, ball_figures
 from glyphaudit.metrics.kernel import Points
@@ -66,7 +65,7 @@ class Standing:
         real = self.reference.paired.images.points
         values = np.empty(len(real))
         for (_, served), bandwidth in zip(self.reference.folds, self.bandwidths, strict=True):
-            points = real if served.all() else real.take(np.flatnonzero(served))
+            points = real if served.all() else real.take(served)
             values[served] = log_densities(points, self.view.images.points, [bandwidth])[:, 0]
         return values
 
@@ -77,13 +76,13 @@ class Standing:
             view.images.require(2 * LEAST_EXPECTED_SAMPLES, "The discriminator")
         return missing_modes(real=real.projected, generated=self.view.projected, groups=real.images.groups)
 
-    def _tuned_on(self, tuning: Cohort) -> float:
+    def _tuned_on(self, tuning: Points) -> float:
         centres, grid = self.view.images.points, self.reference.contract.bandwidths
         if grid is None:
-            gap = math.sqrt(np.mean(nearest_neighbours(tuning.points, centres)[0] ** 2) / tuning.dimension)
+            gap = math.sqrt(np.mean(nearest_neighbours(tuning, centres)[0] ** 2) / tuning.dimension)
             # Three digits, so that the bandwidth that a record states is the one that was used.
             grid = [float(f"{max(gap, LEAST_BANDWIDTH) * factor:.3g}") for factor in BANDWIDTH_FACTORS]
-        return grid[int(log_densities(tuning.points, centres, grid).mean(axis=0).argmax())]
+        return grid[int(log_densities(tuning, centres, grid).mean(axis=0).argmax())]
 
 
 def _nearest(queries: Points, references: Points) -> tuple[Floats, Array]:

@@ -59,8 +59,8 @@ class Training:
 
     @cached_property
     def cells(self) -> Clusters:
-        chosen = self.train.take(self.train.some(CELL_FITTING_IMAGES, "cells"))
-        return fit_kmeans(train=self.pca.project(chosen.pixels), clusters=CELLS, seed=chosen.integer_seed("cells"))
+        projected = self.pca.project(self.train.pixels)[self.train.some(CELL_FITTING_IMAGES, "cells")]
+        return fit_kmeans(train=projected, clusters=CELLS, seed=self.train.integer_seed("cells"))
 
     @cached_property
     def pairs(self) -> TrainPairs:

@@ -11,7 +11,6 @@ from glyphaudit.evaluation.training import Training
 from glyphaudit.metrics.copies import Matches
 from glyphaudit.metrics.kernel import Points
 from glyphaudit.metrics.pairs import PairDistances, pair_distances
-from glyphaudit.metrics.repeats import equality_ids
 from glyphaudit.metrics.rows import Array, Floats
 
 
@@ -59,10 +58,6 @@ class View:
     @cached_property
     def predictions(self) -> Array:
         return self.training.classifier.classes[self.probabilities.argmax(axis=1)]
-
-    @cached_property
-    def identities(self) -> Array:
-        return equality_ids(self.images.pixels)
 
     @cached_property
     def pairs(self) -> PairDistances:

@@ -150,9 +150,10 @@ def test_the_protocols_worked_example(audit):
     assert (figure.value, figure.details["epsilon"]) == (1, 1)
 
 
-def test_pairs_past_the_contracts_size_are_labelled_estimates(audit):
+def test_pairs_past_the_contracts_size_are_labelled_estimates(audit, digits):
+    large = {"train": digits[0][500:1150], "samples": digits[0][1150:]}
     keys = ["diversity.ratio", "diversity.mean_distance", "memorization.protocol_rate", "quality.precision"]
-    exact, estimated = audit(figures=keys).figures, audit(figures=keys, exact_pairs_up_to=100).figures
+    exact, estimated = (audit(**large, figures=keys, exact_pairs_up_to=most).figures for most in (650, 100))
     assert [exact[key].qualifier for key in keys] == [None] * 4
     assert [estimated[key].qualifier for key in keys] == ["estimate"] * 4
     ratio = estimated["diversity.ratio"]

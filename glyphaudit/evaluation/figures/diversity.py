@@ -64,8 +64,8 @@ def repeats(share: Callable[..., float], c: Comparison) -> Reading:
     view = c.standing.view
     reading = beside_control(
         c,
-        lambda s: share(generated=s.view.identities),
-        lambda: deviation(share(generated=view.identities[half]) for half in view.halves),
+        lambda s: share(generated=s.view.images.points.first_copies),
+        lambda: deviation(share(generated=view.images.points.first_copies[half]) for half in view.halves),
     )
     return replace(reading, share_of=view.images.group_count)
 
@@ -109,10 +109,14 @@ def coverage(c: Comparison) -> Reading:
 @figure("diversity.epsilon_coverage")
 def epsilon_coverage(c: Comparison) -> Reading:
     pairs = c.training.pairs
+
+    def covered(distances: Floats, _: Array | None = None) -> Array:
+        return pairs.within_epsilon(distances.min(axis=1))
+
     reading = beside_control(
         c,
-        lambda s: float(pairs.within_epsilon(s.nearest[0][:, 0]).mean()),
-        lambda: c.panel.error(lambda distances, _: float(pairs.within_epsilon(distances.min(axis=1)).mean())),
+        lambda s: float(covered(s.nearest[0]).mean()),
+        lambda: c.panel.error(covered(c.standing.nearest[0]), covered),
         pairs.epsilon_details,
     )
     reading.sizes.update(c.panel.sizes)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -54,16 +55,17 @@ def reconstruction_mse(c: Comparison) -> Reading:
 def parzen(c: Comparison) -> Reading:
     bandwidths = c.standing.bandwidth_by_image[c.panel.real_rows, None]
 
-    def on_half(distances: Floats, real: Array) -> float:
+    def on_half(distances: Floats, real: Array) -> Floats:
         sigma = bandwidths[real]
         exponents = np.square(distances / sigma) / -2
         peak = exponents.max(axis=1, keepdims=True)
         # Clamped, as exp is slow where it underflows.
         mean = np.exp(np.maximum(exponents - peak, -50)).mean(axis=1, keepdims=True)
-        return float(np.mean(peak + np.log(mean) - c.evaluated.images.dimension * np.log(sigma)))
+        return np.ravel(peak + np.log(mean) - c.evaluated.images.dimension * np.log(sigma))
 
     details: Details = dict(zip(("bandwidth", "second_bandwidth"), c.standing.bandwidths, strict=False))
     details["tuned_on"] = "val" if c.reference.tuning else "the other half of the evaluated split"
-    reading = beside_control(c, lambda s: float(s.log_densities.mean()), lambda: c.panel.error(on_half), details)
+    error = partial(c.panel.error, c.standing.log_densities, on_half)
+    reading = beside_control(c, lambda s: float(s.log_densities.mean()), error, details)
     reading.sizes.update(c.panel.sizes, tuning=min(len(tuning) for tuning, _ in c.reference.folds))
     return reading

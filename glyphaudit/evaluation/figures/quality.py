@@ -22,9 +22,14 @@ from glyphaudit.metrics.frechet import frechet_distance, frechet_extrapolated, f
 from glyphaudit.metrics.kid import kid_of_subsets
 from glyphaudit.metrics.rows import Array
 
+# Past this many features, one Fréchet distance takes a second or so, and an interval uses fewer half-samples.
+WIDE = 512
+WIDE_HALF_SAMPLES = 20
+
 
 def _frechet_error(c: Comparison, real: Array, samples: Array) -> float:
-    halves = {"real_members": c.evaluated.halves, "generated_members": c.samples.halves}
+    used = slice(WIDE_HALF_SAMPLES if real.shape[1] > WIDE else None)
+    halves = {"real_members": c.evaluated.halves[used], "generated_members": c.samples.halves[used]}
     return deviation(frechet_of_subsets(real=real, generated=samples, **halves))
 
 

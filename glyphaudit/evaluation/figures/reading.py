@@ -90,6 +90,8 @@ def paired_sizes(c: Comparison) -> dict[str, int]:
 
 def ball_reading(c: Comparison, name: str, share_of: int | None) -> Reading:
     details: Details = {"k": c.contract.neighbours, "features": c.contract.features}
-    reading = beside_control(c, lambda s: s.balls.means()[name], lambda: c.panel.ball_error(name), details)
+    reading = beside_control(
+        c, lambda s: s.balls.means()[name], lambda: c.panel.ball_error(c.standing.balls, name), details
+    )
     reading.sizes.update(c.panel.sizes)
     return replace(reading, bounds=NOT_NEGATIVE, share_of=share_of)
