@@ -94,7 +94,7 @@ class _Fit:
         return gram, moments, energy, pixels
 
 
-def _solve(gram: Floats, moments: Floats, energy: Floats) -> tuple[Floats, Floats]:
+def _solve(gram: Floats, moments: Floats, energy: Floats) -> tuple[Floats, Array]:
     """The unexplained share and the coefficients. A negative of the image explains nothing."""
     solution = np.linalg.solve(gram, moments[..., None])[..., 0]
     return np.where(moments[..., 0] > 0, 1 - np.vecdot(solution, moments) / energy, 1), solution

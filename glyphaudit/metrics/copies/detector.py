@@ -1,10 +1,6 @@
 """Match images with train: look candidates up, align them, and score the best against the rest."""
 
-import math
-from collections.abc import Iterable
-
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 
 from glyphaudit.errors import InputError
@@ -13,17 +9,19 @@ from glyphaudit.metrics.copies.calibration import calibrate
 from glyphaudit.metrics.copies.frame import Frame
 from glyphaudit.metrics.copies.matches import Matches
 from glyphaudit.metrics.copies.parallel import in_threads
-from glyphaudit.metrics.copies.poses import alignment, pillow_coefficients, pose
+from glyphaudit.metrics.copies.poses import alignment, inverse, pillow_coefficients, pose
 from glyphaudit.metrics.copies.scores import score
 from glyphaudit.metrics.copies.search import Candidates, Search
-from glyphaudit.metrics.kernel import map_blocks, spans
+from glyphaudit.metrics.kernel import spans
 from glyphaudit.metrics.rows import Array, Floats
 from glyphaudit.progress import stage
 
 LEAST_TRAIN = 8
-BLOCK = 4096
-SMALLEST_PIECE, LARGEST_PIECE = 256, 2048
+LEAST_NEIGHBOURS = 3
+SAME_PLACE = 1.5  # thumbnail pixels
+SMALLEST_BLOCK, LARGEST_BLOCK = 128, 1280
 ALIGN_VALUES = 32 * 1024
+# A near tie goes to the whole-pixel reading, whose alignment is exact.
 RESAMPLING_MARGIN = 0.01
 
 
@@ -42,14 +40,14 @@ class CopyDetector:
                 f"`train_groups` has shape {groups.shape}. Give one label for each of {len(train)} images."
             )
         with stage("indexing train for copies"):
-            thumbnails, digests = self._frame.reduce(train)
+            self._train, digests = self._frame.reduce(train)
             # Sorting by digest drops exact repeats, and makes everything seeded independent of train's order.
             self._digests, self._train_rows = np.unique(digests, return_index=True)
             if len(self._digests) < LEAST_TRAIN:
                 raise InputError(
                     f"Train has {len(self._digests)} different images. The copy detector needs at least {LEAST_TRAIN}."
                 )
-            self._train, self._groups = thumbnails[self._train_rows], groups[self._train_rows]
+            self._train, self._groups = self._train[self._train_rows], groups[self._train_rows]
             self._softened = self._frame.soften(self._train)
             self._search = Search(self._frame, self._softened, seed)
 
@@ -66,26 +64,21 @@ class CopyDetector:
         identical = self._digests[twins] == digests
         rows, poses, scores = twins, np.tile(pose(), (len(images), 1, 1)), np.tile([0.0, 0, 0, 1], (len(images), 1))
         new = np.flatnonzero(~identical)
-        blocks = [new[span] for span in spans(len(new), BLOCK)]
-        results = map_blocks(lambda block: self._match_block(thumbnails[block]), blocks, "looking for copies")
+        blocks = [new[span] for span in spans(len(new), min(max(SMALLEST_BLOCK, -(-len(new) // 4)), LARGEST_BLOCK))]
+        results = in_threads(lambda block: self._match_block(thumbnails[block]), blocks, "looking for copies")
         for block, result in zip(blocks, results, strict=True):
             rows[block], poses[block], scores[block] = result
         affine = pillow_coefficients(poses, frame.width, frame.height)
         return Matches(self._train_rows[rows], identical, *alignment(poses), affine, *scores.T)
 
     def _match_block(self, thumbnails: Array) -> tuple[Array, ...]:
-        pieces = max(
-            math.ceil(len(thumbnails) / LARGEST_PIECE), min(torch.get_num_threads(), len(thumbnails) // SMALLEST_PIECE)
-        )
-        return _joined(in_threads(self._match_piece, np.array_split(thumbnails, pieces)))
-
-    def _match_piece(self, thumbnails: Array) -> tuple[Array, ...]:
         softened = self._frame.soften(thumbnails)
         found, whole = self._search.candidates(softened)
-        return _joined(
+        parts = [
             self._judge(thumbnails[span], align(self._frame, softened[span], self._softened, found[span], whole))
             for span in spans(len(thumbnails), max(1, ALIGN_VALUES // thumbnails[0].size))
-        )
+        ]
+        return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
     def _judge(self, images: Array, readings: tuple[Candidates, Candidates]) -> tuple[Array, Floats, Floats]:
         """Score each image as a whole-pixel copy and as a resampled one, and keep the more suspicious reading.
@@ -99,13 +92,13 @@ class CopyDetector:
 
     def _score(self, images: Array, best: Candidates) -> Floats:
         families, groups = self._search.families[best.rows], self._groups[best.rows]
-        neighbours = (families[:, 1:] != families[:, :1]) & (groups[:, 1:] != groups[:, :1])
+        unlike = families[:, 1:] != families[:, :1]
+        unrelated = unlike & (groups[:, 1:] != groups[:, :1])
+        neighbours = np.where(unrelated.sum(axis=1, keepdims=True) >= LEAST_NEIGHBOURS, unrelated, unlike)
         sources, masks = self._frame.warp(self._train[best.rows], best.poses)
-        return score(self._frame, images, sources, masks, neighbours)
-
-
-def _joined(parts: Iterable[tuple[Array, ...]]) -> tuple[Array, ...]:
-    return tuple(map(np.concatenate, zip(*parts, strict=True)))
+        shifts = inverse(best.poses)[..., :2, 2] / self._frame.pixel
+        moved = np.abs(shifts[:, 1:] - shifts[:, :1]).max(axis=2) > SAME_PLACE
+        return score(self._frame, images, sources, masks, neighbours, moved)
 
 
 def memorization_rate(*, generated: Array, train: Array, real: Array, false_alarm_rate: float = 0.01) -> float:

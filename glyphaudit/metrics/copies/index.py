@@ -84,6 +84,7 @@ def _by_cell(cells: Array) -> Iterator[tuple[int, Array]]:
 
 
 def _squared_gaps(descriptors: Array) -> Iterator[tuple[slice, Array]]:
+    """Half the squared distances between all pairs, a block of rows at a time."""
     halves = (descriptors**2).sum(axis=1) / 2
     for span in block_spans(len(descriptors), CACHE_SHARE * len(descriptors)):
         yield span, (halves[span, None] + halves) - descriptors[span] @ descriptors.T

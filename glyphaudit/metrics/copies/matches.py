@@ -32,7 +32,7 @@ class Matches:
     ratio: Floats
     """The low-passed distance to the source over that to the next neighbours: near 0 for a copy, near 1 if new."""
     pull: Floats
-    """How far the image leans from the source towards the next neighbours: near 0 for a copy, near 1 if new."""
+    """How far it strays from the source along the ways in which the neighbours do: near 0 for a copy, even if noisy."""
     suspicion: Floats
     """`ratio` and `pull` as one score, from 0 (new) to 1 (a copy)."""
 

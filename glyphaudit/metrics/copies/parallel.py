@@ -1,26 +1,22 @@
-"""The detector's work is many small array operations, so it is faster one block to a thread than each one threaded."""
+"""The detector's work is many small array operations, so each block gets one thread, and NumPy's BLAS no others."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import TypeVar
 
-import torch
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
-Item = TypeVar("Item")
+from glyphaudit.metrics.kernel.sharding import stream_blocks
+
+Block = TypeVar("Block")
 Result = TypeVar("Result")
 
+# Past this many, the threads mostly wait for Python's lock.
+MOST_WORKERS = 8
 
-def in_threads(work: Callable[[Item], Result], items: Sequence[Item], large: bool = True) -> list[Result]:
-    """`[work(item) for item in items]`, on as many threads as PyTorch may use if the work is `large`."""
-    threads = torch.get_num_threads()
-    if not large or min(threads, len(items)) < 2:
-        return [work(item) for item in items]
-    try:
-        with (
-            threadpool_limits(1),
-            ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool,
-        ):
-            return list(pool.map(work, items))
-    finally:
-        torch.set_num_threads(threads)
+_thread_pools = cache(ThreadpoolController)
+
+
+def in_threads(work: Callable[[Block], Result], blocks: Sequence[Block], label: str) -> list[Result]:
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        return list(stream_blocks(work, blocks, label, MOST_WORKERS))

@@ -10,14 +10,20 @@ from glyphaudit.metrics.copies.frame import Frame, smooth
 from glyphaudit.metrics.rows import Array, Floats
 
 LOW_PASS = 1.0
-# Neighbours closer than this to the source are the source again, and tell nothing about how far apart images lie.
+# Where most neighbours are the source again, only moved (overlapping crops, augmented images), a fixed gap stands in
+# for theirs. That is a guess, so it never outranks a clear copy.
+REPEAT_GAP, STAND_IN_GAP, LEAST_STAND_IN_RATIO = 0.2, 0.5, 0.25
+# Distances this small are lost in rounding and interpolation, so no score divides by less.
 LEAST_SPREAD = 0.02
 # Among unseen real images, the low tail of `ratio` lies about this many times higher than that of `pull`.
-PULL_WEIGHT = 2
+PULL_WEIGHT = 1.8
 
 
-def score(frame: Frame, images: Array, candidates: Array, masks: Array, neighbours: Array) -> Floats:
-    """Distance, ratio, pull and suspicion, n x 4. Candidate 0 is the source; `neighbours` marks which others count."""
+def score(frame: Frame, images: Array, candidates: Array, masks: Array, neighbours: Array, moved: Array) -> Floats:
+    """Distance, ratio, pull and suspicion, n x 4.
+
+    Candidate 0 is the source. Of the rest, `neighbours` marks those that count, and `moved` those at another shift.
+    """
     overlap = masks[:, 0] & (masks[:, 1:] | ~neighbours[..., None]).all(axis=1)
     sharp, low = _grams(frame, images, candidates, overlap.astype(np.float32)[:, None, None])
     size = candidates.shape[1] + 1
@@ -28,6 +34,8 @@ def score(frame: Frame, images: Array, candidates: Array, masks: Array, neighbou
 
     gaps = np.sqrt(np.maximum(0, 2 - 2 * low[:, 0, 1:]))
     ratio = gaps[:, 0] / np.hypot(np.vecdot(gaps[:, 1:], weights), LEAST_SPREAD)
+    crowded = np.vecdot(moved & (2 - 2 * low[:, 1, 2:] < REPEAT_GAP**2), weights) >= 0.5
+    ratio = np.where(crowded, np.minimum(ratio, np.hypot(gaps[:, 0] / STAND_IN_GAP, LEAST_STAND_IN_RATIO)), ratio)
     pull = _pull(sharp, neighbours, weights)
     suspicion = np.clip(1 - np.minimum(ratio, PULL_WEIGHT * pull), 0, 1)
     return np.stack([distance, ratio, pull, suspicion], axis=1)
@@ -53,7 +61,7 @@ def _grams(frame: Frame, images: Array, candidates: Array, overlap: Array) -> tu
 
 def _sharpness_fits(gram: Floats, size: int) -> Floats:
     """Rows that mix the stack into the image, and into each candidate with as much low-pass as fits the image."""
-    pairs = np.arange(1, size)[:, None] + [0, size]
+    pairs = np.stack([np.arange(1, size), np.arange(size + 1, 2 * size)], axis=1)
     normal = gram[:, pairs[:, :, None], pairs[:, None, :]] + 1e-5 * np.eye(2)
     mixes = np.tile(np.eye(size, 2 * size), (len(gram), 1, 1))
     fits = np.linalg.solve(normal, gram[:, 0, pairs, None])[..., 0]

@@ -9,6 +9,7 @@ from glyphaudit.metrics.copies.frame import Frame
 from glyphaudit.metrics.copies.index import Index
 from glyphaudit.metrics.copies.parallel import in_threads
 from glyphaudit.metrics.copies.poses import pose
+from glyphaudit.metrics.resources import using
 from glyphaudit.metrics.rows import Array, Floats
 
 LARGEST_SHIFT = 2 / 13  # of each side: 4 pixels of 24 or 28, 1 of 8
@@ -34,9 +35,9 @@ class Search:
 
     def __init__(self, frame: Frame, train: Array, seed: int) -> None:
         reach = np.rint(np.array(frame.thumbnail[::-1]) * LARGEST_SHIFT)
-        self.whole, self.centre = in_threads(
-            lambda margin: _Lookup(frame, margin, train, seed), [reach // 4, reach], large=len(train) > 10_000
-        )
+        with using(sharded=False):
+            lookups = in_threads(lambda margin: _Lookup(frame, margin, train, seed), [reach // 4, reach], "descriptors")
+        self.whole, self.centre = lookups
         self.families = self.whole.index.families()
         self.flips = pose(flip=[False, True])
         self.shifts = _with_flips(pose(False, 0, 1, *frame.lattice(2 * reach + 1, 1)[:2]))

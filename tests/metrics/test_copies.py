@@ -1,0 +1,293 @@
+import io
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from scipy import ndimage
+from sklearn.datasets import load_digits, load_sample_images
+
+from glyphaudit.errors import InputError
+from glyphaudit.lab.glyphs import draw_glyphs
+from glyphaudit.metrics.copies import CopyDetector, calibrate, memorization_rate
+
+
+def to_pillow(image):
+    return Image.fromarray(image[0] if len(image) == 1 else image.transpose(1, 2, 0))
+
+
+def from_pillow(picture):
+    return np.atleast_3d(picture).transpose(2, 0, 1)
+
+
+def eight_bit(values):
+    return np.clip(np.rint(values), 0, 255).astype(np.uint8)
+
+
+def moved(images, flip=False, angle=0, zoom=1, dx=0, dy=0):
+    """The alignment that Matches documents, done by SciPy."""
+    cos, sin = np.cos(np.radians(angle)), np.sin(np.radians(angle))
+    matrix = np.eye(4)
+    matrix[2:, 2:] = np.array([[cos, sin], [-sin, cos]]) / zoom
+    centre = (np.array(images.shape) - 1) / 2
+    images = images[..., ::-1] if flip else images
+    offset = centre - matrix @ (centre + np.array([0, 0, dy, dx]))
+    return eight_bit(ndimage.affine_transform(images.astype(float), matrix, offset, order=1, mode="grid-constant"))
+
+
+def noisy(images, sigma, seed=0):
+    return eight_bit(images + np.random.default_rng(seed).normal(0, sigma, images.shape))
+
+
+def blurred(images, sigma=0.7):
+    return eight_bit(ndimage.gaussian_filter(images.astype(float), (0, 0, sigma, sigma)))
+
+
+def jpeg(images):
+    files = [io.BytesIO() for _ in images]
+    for image, file in zip(images, files, strict=True):
+        to_pillow(image).save(file, "JPEG", quality=50)
+    return np.stack([from_pillow(Image.open(file)) for file in files])
+
+
+def textures(count, shape, seed):
+    field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(count, *shape)), (0, 0, 1.5, 1.5))
+    return eight_bit(128 + 40 * field / field.std())
+
+
+def crops(count, height, width, held_out, seed=0):
+    """Train's come from the left of the two photographs, held-out ones from the right."""
+    photos, random = load_sample_images().images, np.random.default_rng(seed)
+    tops, lefts = random.integers(0, 428 - height, count), random.integers(0, 321 - width, count) + 320 * held_out
+    places = enumerate(zip(tops, lefts, strict=True))
+    return np.stack([photos[i % 2][y : y + height, x : x + width].transpose(2, 0, 1) for i, (y, x) in places])
+
+
+class Audit:
+    def __init__(self, train, unseen, **options):
+        self.train, self.detector = train, CopyDetector(train, **options)
+        self.unseen = self.detector.match(unseen)
+        self.calibration = calibrate(self.unseen)
+
+    def flagged(self, images):
+        return self.calibration.flags(self.detector.match(images)).mean()
+
+
+@pytest.fixture(scope="module")
+def digits():
+    return np.random.default_rng(0).permutation(eight_bit(load_digits().images[:, None] * 255 / 16))
+
+
+@pytest.fixture(scope="module")
+def glyphs():
+    data = draw_glyphs(11)
+    train = data.split("train")
+    groups = [data.metadata[row].scene_id for row in train]
+    return Audit(data.images[train], draw_glyphs(12).images[::2], train_groups=groups)
+
+
+@pytest.fixture(scope="module")
+def patterns():
+    """Enough images for the index to have cells."""
+    return Audit(textures(1500, (1, 28, 28), 0), textures(200, (1, 28, 28), 1))
+
+
+DEGRADED = {
+    "shifted and flipped": lambda images: moved(images, flip=True, dx=4, dy=-3),
+    "noise 12": lambda images: noisy(images, 12),
+    "noise 25": lambda images: noisy(images, 25),
+    "JPEG": jpeg,
+    "dimmed": lambda images: eight_bit(images * 0.8),
+    "blurred": blurred,
+}
+RESAMPLED = {
+    "half a pixel": lambda images: moved(images, dx=0.5, dy=-0.5),
+    "turned": lambda images: np.stack([from_pillow(to_pillow(x).rotate(5, Image.BICUBIC)) for x in images]),
+    "zoomed in": lambda images: moved(images, zoom=1.07),
+    "zoomed out": lambda images: moved(images, zoom=0.93),
+    "upside down": lambda images: images[:, :, ::-1],
+    "a quarter turn": lambda images: np.rot90(images, axes=(2, 3)),
+}
+
+
+@pytest.mark.parametrize("name", [*DEGRADED, *RESAMPLED])
+def test_copies_are_flagged_with_their_source(patterns, name):
+    matches = patterns.detector.match((DEGRADED | RESAMPLED)[name](patterns.train[:50]))
+    assert (matches.source == np.arange(50)).all()
+    assert patterns.calibration.flags(matches).all()
+
+
+@pytest.mark.parametrize("name", [*DEGRADED, "half a pixel"])
+def test_copies_of_glyph_outlines_are_flagged(glyphs, name):
+    assert glyphs.flagged((DEGRADED | RESAMPLED)[name](glyphs.train[::3])) >= (0.8 if name == "noise 25" else 0.9)
+
+
+def test_new_glyphs_are_not_flagged_even_when_blurred_moved_or_averaged(glyphs):
+    new = draw_glyphs(13).images
+    assert glyphs.flagged(new[::2]) <= 0.03
+    assert glyphs.flagged(blurred(new[::2])) <= 0.03
+    assert glyphs.flagged(moved(new[::2], flip=True, dx=3, dy=-2)) <= 0.03
+    assert glyphs.flagged(eight_bit(glyphs.train.mean(axis=0, keepdims=True))) == 0
+
+
+def test_tiny_digits(digits):
+    train, real, new = digits[:800], digits[800:1300], digits[1300:]
+    audit = Audit(train, real)
+    assert audit.flagged(new) <= 0.025
+    assert audit.flagged(moved(train[:100], flip=True, dx=1)) >= 0.99
+    assert audit.flagged(noisy(train[:100], 12)) >= 0.95
+    generated = np.concatenate([train[:50], new[:150]]).astype(np.float32) / 255
+    assert memorization_rate(generated=generated, train=train, real=real) == pytest.approx(0.26, abs=0.015)
+
+
+@pytest.mark.parametrize(("height", "width", "count"), [(64, 64, 300), (48, 80, 200), (256, 256, 60)])
+def test_crops_of_photographs(height, width, count):
+    audit = Audit(crops(count, height, width, held_out=False), crops(60, height, width, held_out=True))
+    sources = audit.train[:16]
+    assert audit.flagged(moved(sources, flip=True, dx=width // 9, dy=-3)) >= 0.9
+    assert audit.flagged(moved(sources, angle=5)) >= 0.9
+    assert audit.flagged(noisy(audit.train[:40], 4)) >= 0.8  # noise drowns the smoothest crops
+    assert audit.flagged(crops(30, height, width, held_out=True, seed=1)) <= 0.1
+
+
+@pytest.mark.parametrize("shape", [(1, 28, 28), (3, 24, 40), (3, 70, 50)])
+@pytest.mark.parametrize(
+    "truth",
+    [
+        {"flip": True, "angle": 0, "zoom": 1, "dx": 3, "dy": -2},
+        {"flip": False, "angle": 6, "zoom": 1.04, "dx": -1.3, "dy": 0.6},
+        {"flip": True, "angle": -3, "zoom": 0.95, "dx": 0.4, "dy": 2.2},
+    ],
+)
+def test_the_alignment_is_the_copiers_and_pillow_redraws_it(shape, truth):
+    train = textures(30, shape, 2)
+    samples = moved(train[:4], **truth)
+    matches = CopyDetector(train).match(samples)
+    for name, tolerance in {"flip": 0, "angle": 0.3, "zoom": 0.005, "dx": 0.1, "dy": 0.1}.items():
+        assert getattr(matches, name).astype(float) == pytest.approx(float(truth[name]), abs=tolerance), name
+    for sample, row, affine in zip(samples, matches.source, matches.affine, strict=True):
+        source = to_pillow(train[row])
+        drawn = from_pillow(source.transform(source.size, Image.AFFINE, tuple(affine), Image.BILINEAR))
+        assert np.abs(drawn - sample.astype(float))[:, 6:-6, 6:-6].mean() < 1.5
+
+
+@pytest.mark.parametrize("noise", [0, 2])
+def test_an_image_that_train_holds_100_times(noise):
+    others = textures(600, (1, 28, 28), 3)
+    train = np.concatenate([noisy(np.repeat(others[:3], 100, axis=0), noise), others[3:]])
+    audit = Audit(train, textures(100, (1, 28, 28), 4))
+    matches = audit.detector.match(noisy(moved(others[:3], dx=2), 12, seed=1))
+    assert list(matches.source // 100) == [0, 1, 2]
+    assert (matches.ratio < 0.3).all()
+    assert audit.calibration.flags(matches).all()
+
+
+def test_other_views_of_the_source_are_not_its_neighbours():
+    scenes = textures(40, (1, 28, 28), 5)
+    train = eight_bit(0.8 * np.repeat(scenes, 4, axis=0) + 0.2 * textures(160, (1, 28, 28), 6))
+    samples = noisy(train[:20], 12)
+    ungrouped, grouped, one_group = (
+        CopyDetector(train, train_groups=groups).match(samples).ratio
+        for groups in (None, np.arange(160) // 4, ["all"] * 160)
+    )
+    assert grouped.mean() < 0.8 * ungrouped.mean()
+    assert (one_group == ungrouped).all()
+
+
+def test_equal_images_are_always_copies_and_never_calibrate(patterns):
+    floats = patterns.train[5:8].astype(np.float32) / 255
+    floats.flags.writeable = False
+    matches = patterns.detector.match(floats)
+    assert list(matches.source) == [5, 6, 7]
+    assert patterns.calibration.flags(matches).all()
+    assert not patterns.calibration.p_values(matches).any()
+    assert (matches.affine == [1, 0, 0, 0, 1, 0]).all()
+
+    mixed = calibrate(patterns.detector.match(np.concatenate([patterns.train[:3], textures(20, (1, 28, 28), 7)])))
+    assert (mixed.n, mixed.duplicates) == (20, 3)
+    with pytest.raises(InputError, match="no unseen image"):
+        calibrate(matches)
+
+
+def test_a_large_image_is_identical_only_if_every_pixel_is():
+    train = textures(8, (1, 100, 100), 8)
+    samples = train[:2].copy()
+    samples[1, 0, 50, 50] ^= 1
+    assert list(CopyDetector(train).match(samples).identical) == [True, False]
+
+
+def assert_same(first, second):
+    for name, values in vars(first).items():
+        np.testing.assert_array_equal(values, getattr(second, name), name)
+
+
+def test_order_batching_and_threads_change_nothing(digits, patterns):
+    samples = textures(40, (1, 28, 28), 1)
+    whole = patterns.detector.match(samples)
+    assert_same(patterns.detector.match(samples[::-1])[::-1], whole)
+    for rows in ([17], [3, 30, 9]):
+        assert_same(patterns.detector.match(samples[rows]), whole[rows])
+
+    train, samples, before = digits[:900], digits[900:], torch.get_num_threads()
+    try:
+        torch.set_num_threads(1)
+        alone = CopyDetector(train).match(samples)
+        torch.set_num_threads(3)
+        backwards = CopyDetector(train[::-1]).match(samples)
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(before)
+    backwards.source[:] = len(train) - 1 - backwards.source
+    assert_same(backwards, alone)
+
+
+@pytest.mark.parametrize(("n", "rate", "j"), [(60, 0.01, 1), (199, 0.01, 2), (99, 0.29, 29), (1, 0.01, 1)])
+def test_each_of_n_plus_one_images_is_flagged_by_rank_alone(patterns, n, rate, j):
+    """Leaving each one out in turn must flag exactly j: the property behind the beta-binomial count."""
+    pool = patterns.unseen[np.argsort(-patterns.unseen.suspicion)[: n + 1]]
+    flags, p_values = [], []
+    for row in range(n + 1):
+        calibration = calibrate(pool[np.arange(n + 1) != row], rate)
+        assert (calibration.j, calibration.n) == (j, n)
+        flags.append(calibration.flags(pool[[row]])[0])
+        p_values.append(calibration.p_values(pool[[row]])[0])
+    assert flags == [p <= calibration.rate for p in p_values] == [True] * j + [False] * (n + 1 - j)
+    assert p_values[:j] == pytest.approx(np.arange(1, j + 1) / (n + 1))
+
+
+def test_ties_are_not_flagged(patterns):
+    same = patterns.unseen[[0] * 50]
+    assert not calibrate(same).flags(same).any()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 1, 2), (1, 2, 2), (1, 1, 300), (4, 5, 3), (1, 24, 24), (3, 40, 40)])
+@pytest.mark.parametrize("blank_train", [False, True])
+def test_blank_and_degenerate_images_give_finite_results(shape, blank_train):
+    blanks = np.arange(0, 256, 15, dtype=np.uint8).reshape(-1, 1, 1, 1) * np.ones(shape, np.uint8)
+    noise = np.random.default_rng(9).integers(0, 256, (20, *shape), dtype=np.uint8)
+    dot = np.zeros((1, *shape), np.uint8)
+    dot[0, 0, 0, 0] = 1
+    detector = CopyDetector(blanks[::2] if blank_train else np.concatenate([blanks[:1], noise[:10]]))
+    matches = detector.match(np.concatenate([blanks[1::2], noise[10:], dot]))
+    assert all(np.isfinite(values).all() for values in vars(matches).values())
+    assert (matches.suspicion[:9][~matches.identical[:9]] < 0.1).all()
+    assert len(detector.match(noise[:0])) == 0
+
+
+def test_unusable_input_is_refused(digits):
+    detector = CopyDetector(digits[:8])
+    for message, call in {
+        "7 different images": lambda: CopyDetector(np.tile(digits[:7], (3, 1, 1, 1))),
+        "0 different images": lambda: CopyDetector(digits[:0]),
+        "N x C x H x W": lambda: CopyDetector(digits[:, 0]),
+        "int64": lambda: CopyDetector(digits.astype(np.int64)),
+        "one label for each": lambda: CopyDetector(digits, train_groups=[1, 2]),
+        "one shape": lambda: detector.match(digits[:2, :, :7]),
+        "from -1.0": lambda: detector.match(digits[:2] / 127.5 - 1),
+        "from nan": lambda: detector.match(np.full((1, 1, 8, 8), np.nan)),
+        "between 0 and 1": lambda: calibrate(detector.match(digits[8:10]), 1),
+        "has no images": lambda: memorization_rate(generated=digits[:0], train=digits[:8], real=digits[8:]),
+    }.items():
+        with pytest.raises(InputError, match=message):
+            call()
