@@ -12,11 +12,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from glyphaudit.data.formats import COMPRESSED, format_of
-from glyphaudit.data.limits import MAX_HEADER_BYTES, MAX_NESTING, check_count, check_unpacking, damaged, parsing
-from glyphaudit.data.scratch import ViewFile, allocate, gather
+from glyphaudit.data.limits import (
+    MAX_HEADER_BYTES,
+    MAX_NESTING,
+    MAX_TAR_HEADER_BYTES,
+    check_count,
+    check_unpacking,
+    damaged,
+    parsing,
+)
+from glyphaudit.data.naming import natural_order
+from glyphaudit.data.scratch import Arena, ViewFile
 from glyphaudit.errors import InputError
 from glyphaudit.progress import stage
 from glyphaudit.store.snapshot import Snapshot
@@ -24,7 +31,6 @@ from glyphaudit.store.snapshot import Snapshot
 CHUNK_BYTES = 1 << 20
 _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
 _HIDDEN = re.compile(r"(?:^|/)(?:\.[^./]|__MACOSX/)")
-_NUMBER = re.compile(r"[0-9]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,11 +42,6 @@ class Member:
     archive: str | None = None  # the name of the archive that holds it
 
 
-def natural_order(path: str) -> tuple[str, str]:
-    """Sorts 2.png before 10.png, on every system alike."""
-    return _NUMBER.sub(lambda number: number[0].zfill(20), path), path
-
-
 class Unpacker:
     """Opens one snapshot. All its archives share one limit, so that nesting cannot multiply it."""
 
@@ -48,6 +49,7 @@ class Unpacker:
         self.snapshot = snapshot
         self.stored = sum(len(data) for data in snapshot.members.values())
         self.hidden = 0
+        self.arena = Arena()
         self._unpacked = self._files = 0
 
     def members(self) -> list[Member]:
@@ -90,8 +92,8 @@ class Unpacker:
         elif depth == MAX_NESTING:
             raise InputError(f"{member.name}: archives nest past the limit of {MAX_NESTING} levels. Unpack them.")
         elif member.format in COMPRESSED:
-            data = gather(self._decompress(member))
-            yield from self._open(replace(member, data=data, format=format_of(data)), depth + 1)
+            data, path = self.arena.gather(self._decompress(member)), re.sub(r"\.(gz|bz2|xz)$", "", member.path)
+            yield from self._open(replace(member, path=path, data=data, format=format_of(data)), depth + 1)
         else:
             files = self.unzip(member) if member.format == "zip" else self._untar(member)
             yield from self._open_all(member.name, files, member.name, depth + 1)
@@ -123,7 +125,7 @@ class Unpacker:
         with parsing(member.name, "zip or npz file"), zipfile.ZipFile(ViewFile(member.data)) as archive:
             entries = [entry for entry in archive.infolist() if not entry.is_dir()]
             deflated = sum(entry.file_size for entry in entries if entry.compress_type == zipfile.ZIP_DEFLATED)
-            room = allocate((deflated,), np.uint8).data
+            room = self.arena.allocate(deflated).data
             for entry in entries:
                 name = f"{member.name}/{entry.filename}"
                 # zipfile inflates the other methods without a bound.
@@ -141,7 +143,7 @@ class Unpacker:
 
     def _untar(self, member: Member) -> dict[str, memoryview]:
         files: dict[str, memoryview] = {}
-        with parsing(member.name, "tar file"), tarfile.open(fileobj=ViewFile(member.data), mode="r:") as archive:
+        with parsing(member.name, "tar file"), tarfile.open(fileobj=_TarHeaders(member.data), mode="r:") as archive:
             for entry in archive:
                 # A negative size sends tarfile back to a header that it has read, for ever.
                 if entry.size < 0 or archive.offset <= entry.offset:
@@ -163,6 +165,15 @@ class Unpacker:
             if member.data[archive.offset : archive.offset + tarfile.BLOCKSIZE] != bytes(tarfile.BLOCKSIZE):
                 raise ValueError("no end-of-archive block follows the last readable member")
         return files
+
+
+class _TarHeaders(ViewFile):
+    """tarfile reads only headers from it. Early releases of Python 3.11 parse a pax header in quadratic time."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is None or not 0 <= size <= MAX_TAR_HEADER_BYTES:
+            raise ValueError(f"a header is outside the limit of {MAX_TAR_HEADER_BYTES:,} bytes")
+        return super().read(size)
 
 
 def _stored_entry(archive: memoryview, entry: zipfile.ZipInfo) -> memoryview:

@@ -11,7 +11,7 @@ import numpy as np
 
 from glyphaudit.data.archives import Member, Unpacker
 from glyphaudit.data.limits import MAX_HEADER_BYTES, parsing
-from glyphaudit.data.scratch import Array, ViewFile, allocate, blocks
+from glyphaudit.data.scratch import Arena, Array, ViewFile, blocks
 from glyphaudit.errors import InputError
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -35,7 +35,7 @@ def read_arrays(member: Member, unpacker: Unpacker) -> dict[str, Array]:
         return _pt(member, unpacker)
     else:
         with parsing(member.name, f"{member.format} file"):
-            return _safetensors(member) if member.format == "safetensors" else {"": _idx(member.data)}
+            return _safetensors(member, unpacker.arena) if member.format == "safetensors" else {"": _idx(member.data)}
     arrays = {key: array for key, array in found.items() if array is not None}
     if not arrays:
         raise InputError(
@@ -83,7 +83,7 @@ def _idx(data: memoryview) -> Array:
     return _view(data[4 + 4 * len(shape) :], np.dtype(_IDX_TYPES[data[2]]), shape)
 
 
-def _safetensors(member: Member) -> dict[str, Array]:
+def _safetensors(member: Member, arena: Arena) -> dict[str, Array]:
     """The header's length, a JSON header, then little-endian tensors that fill the rest without gap or overlap."""
     (length,) = struct.unpack_from("<Q", member.data)
     if length > min(MAX_HEADER_BYTES, len(member.data) - 8):
@@ -98,7 +98,7 @@ def _safetensors(member: Member) -> dict[str, Array]:
         if entry["dtype"] not in _SAFETENSORS_TYPES:
             raise InputError(f"{member.name}: {key} has the type {entry['dtype']}. Save it as uint8 or float32.")
         array = _view(body[start:end], np.dtype(_SAFETENSORS_TYPES[entry["dtype"]]), tuple(entry["shape"]))
-        arrays[key], position = _widen_bfloat16(array) if entry["dtype"] == "BF16" else array, end
+        arrays[key], position = _widen_bfloat16(array, arena) if entry["dtype"] == "BF16" else array, end
     if position != len(body):
         raise ValueError("bytes follow the last tensor")
     return arrays
@@ -110,9 +110,9 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
-def _widen_bfloat16(bits: Array) -> Array:
+def _widen_bfloat16(bits: Array, arena: Arena) -> Array:
     """A bfloat16 is the upper half of a float32."""
-    flat, wide = bits.reshape(-1), allocate((bits.size,), np.uint32)
+    flat, wide = bits.reshape(-1), arena.allocate(4 * bits.size).view(np.uint32)
     for block in blocks(flat):
         wide[block] = flat[block].astype(np.uint32) << 16
     return wide.view(np.float32).reshape(bits.shape)
@@ -144,7 +144,7 @@ def _pt(member: Member, unpacker: Unpacker) -> dict[str, Array]:
         for key, value in _leaves(content, (), member.name, unpacker):
             if isinstance(value, torch.Tensor):
                 unpacker.spend(member.name, value.numel() * value.element_size())  # a stride of 0 repeats for free
-                arrays[key] = tensor_to_array(value)
+                arrays[key] = unpacker.arena.copy(tensor_to_array(value))
             elif isinstance(value, list):
                 arrays[key] = np.array(value)
         return arrays

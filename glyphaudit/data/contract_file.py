@@ -19,7 +19,7 @@ _MAX_DOTS_IN_A_LINE = 500  # tomllib's time and memory grow with the square of a
 
 def read_contract(snapshot: Snapshot) -> Contract:
     member = Unpacker(snapshot).only_member()
-    name, text = member.name, text_of(member)
+    name, text = member.name, text_of(member, 0)
     if len(member.data) > MAX_CONTRACT_BYTES or any(line.count(".") > _MAX_DOTS_IN_A_LINE for line in text.split("\n")):
         raise InputError(
             f"{name}: it is past the limit of {MAX_CONTRACT_BYTES >> 10} KiB, or of {_MAX_DOTS_IN_A_LINE} dots in a "

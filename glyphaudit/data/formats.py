@@ -46,7 +46,7 @@ def claims_images(path: str) -> bool:
 def unreadable(name: str, data: memoryview) -> InputError:
     if not data:
         return InputError(f"{name}: the file is empty. Write it again, or remove it.")
-    if data[:23] == b"version https://git-lfs":
+    if bytes(data[:23]) == b"version https://git-lfs":
         return InputError(f"{name}: this is a Git LFS pointer, not the data. Run `git lfs pull`.")
     if data[0] == 0x80:
         return InputError(f"{name}: this looks like a pickle, which is never loaded. Save the images with np.save.")

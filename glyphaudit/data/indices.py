@@ -26,7 +26,7 @@ def read_indices(snapshot: Snapshot, count: int) -> Rows:
     if member.format in ARRAYS:
         indices = _from_arrays(member.name, read_arrays(member, unpacker), count)
     else:
-        indices = _from_text(member.name, text_of(member))
+        indices = _from_text(member.name, text_of(member, count))
     for index, times in Counter(indices).items():
         if not 0 <= index < count:
             raise InputError(f"{member.name}: the index {index} is outside 0 to {count - 1}. Count images from 0.")

@@ -8,9 +8,9 @@ from glyphaudit.data.archives import Unpacker
 from glyphaudit.data.arrays import describe, read_arrays, shape_text
 from glyphaudit.data.formats import ARRAYS
 from glyphaudit.data.images import Texts
-from glyphaudit.data.limits import MAX_LABEL_LENGTH, parsing
+from glyphaudit.data.limits import parsing
 from glyphaudit.data.matching import MATCHING_TITLES, row_of_each_image
-from glyphaudit.data.naming import names_labels, splits_named
+from glyphaudit.data.naming import as_texts, names_labels, splits_named
 from glyphaudit.data.scratch import Array
 from glyphaudit.data.table import SEPARATORS, Column, Table, heading, read_table, rows_of, text_of, whole_number
 from glyphaudit.errors import InputError
@@ -24,7 +24,7 @@ def read_labels(snapshot: Snapshot, count: int, member_names: list[str] | None =
     unpacker = Unpacker(snapshot)
     member = unpacker.only_member()
     if member.format not in ARRAYS:
-        return _from_text(member.name, text_of(member), count, member_names)
+        return _from_text(member.name, text_of(member, count), count, member_names)
     arrays = read_arrays(member, unpacker)
     fitting = [key for key, array in arrays.items() if array.ndim in (1, 2) and len(array) == count]
     chosen = fitting if len(arrays) == 1 else [key for key in fitting if names_labels(key)]
@@ -50,6 +50,12 @@ def labels_beside(name: str, arrays: dict[str, Array], image_key: str) -> Texts 
         return class_names(name, arrays[keys[0]]) if len(keys) == 1 else None
     except InputError:
         return None
+
+
+def joined_labels(labels: list[Texts | None]) -> Texts | None:
+    """None unless every batch has labels."""
+    present = [part for part in labels if part is not None]
+    return np.concatenate(present) if len(present) == len(labels) else None
 
 
 def class_names(name: str, values: Array) -> Texts:
@@ -81,13 +87,6 @@ def class_names(name: str, values: Array) -> Texts:
     return as_texts(name, [str(int(value)) for value in values.tolist()])
 
 
-def as_texts(name: str, cells: list[str]) -> Texts:
-    """numpy gives every cell the room of the longest, so one long cell could exhaust memory."""
-    if max(map(len, cells), default=0) > MAX_LABEL_LENGTH:
-        raise InputError(f"{name}: a label or group is past the limit of {MAX_LABEL_LENGTH} characters. Shorten it.")
-    return np.array(cells, np.str_)
-
-
 def filled_cells(table: Table, column: Column) -> list[str]:
     for row, cell in enumerate(column.cells):
         if not cell or "\n" in cell or "\r" in cell:
@@ -116,7 +115,8 @@ def _from_text(name: str, text: str, count: int, member_names: list[str] | None)
     if table and (len(table.header) > 1 or times[heading(table.header[0])] == 1):
         column = table.column(*LABEL_TITLES)
         if column:
-            return label_cells(name, filled_cells(table, column))[row_of_each_image(table, count, member_names)]
+            order = row_of_each_image(table, count, member_names)
+            return label_cells(name, filled_cells(table, column))[order]
     labels = [cells[0] for cells in rows]
     if any(len(cells) > 1 for cells in rows) or _TOO_MANY_CLASSES < len(labels) == len(set(labels)):
         raise InputError(

@@ -10,7 +10,8 @@ MAX_IMAGES = 10_000_000  # also the members of an archive
 MAX_IMAGE_PIXELS = 1 << 25  # height times width
 MAX_NESTING = 3  # a .tar.gz is two levels
 MAX_HEADER_BYTES = 16 << 20  # a safetensors header, or the index of a .pt file
-MAX_TABLE_BYTES = 256 << 20
+MAX_TAR_HEADER_BYTES = 32 << 10
+TABLE_ALLOWANCE, TABLE_BYTES_PER_IMAGE = 4 << 20, 4 << 10
 MAX_CONTRACT_BYTES = 64 << 10
 MAX_LABEL_LENGTH = 256
 

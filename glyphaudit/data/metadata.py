@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from glyphaudit.data.archives import Unpacker
 from glyphaudit.data.images import Texts
-from glyphaudit.data.labels import LABEL_TITLES, as_texts, filled_cells, label_cells
+from glyphaudit.data.labels import LABEL_TITLES, filled_cells, label_cells
 from glyphaudit.data.matching import MATCHING_TITLES, row_of_each_image
-from glyphaudit.data.naming import SPLIT_WORDS
+from glyphaudit.data.naming import SPLIT_WORDS, as_texts
 from glyphaudit.data.table import Column, Table, heading, read_table, text_of
 from glyphaudit.errors import InputError
 from glyphaudit.store.snapshot import Snapshot
@@ -28,7 +28,7 @@ class Metadata:
 def read_metadata(snapshot: Snapshot, count: int, member_names: list[str] | None = None) -> Metadata:
     member = Unpacker(snapshot).only_member()
     titles = (SPLIT_TITLES, GROUP_TITLES, LABEL_TITLES)
-    table = read_table(member.name, text_of(member), [t for some in (*titles, MATCHING_TITLES) for t in some])
+    table = read_table(member.name, text_of(member, count), [t for some in (*titles, MATCHING_TITLES) for t in some])
     split, group, label = (table.column(*some) if table else None for some in titles)
     if not table or not (split or group or label):
         raise InputError(
@@ -38,9 +38,9 @@ def read_metadata(snapshot: Snapshot, count: int, member_names: list[str] | None
     if not group:
         _refuse_misspelt_group(table)
     splits = _split_names(table, split) if split else None
+    rows = row_of_each_image(table, count, member_names)
     groups = as_texts(table.name, filled_cells(table, group)) if group else None
     labels = label_cells(table.name, filled_cells(table, label)) if label else None
-    rows = row_of_each_image(table, count, member_names)
     return Metadata(*(None if values is None else values[rows] for values in (splits, groups, labels)))
 
 

@@ -1,11 +1,13 @@
-"""What the names of folders, files and arrays say about splits and classes."""
+"""What the names of folders, files and arrays say about order, splits and classes."""
 
 import re
+import unicodedata
 
 import numpy as np
 
 from glyphaudit.data.images import Texts
 from glyphaudit.data.limits import MAX_LABEL_LENGTH
+from glyphaudit.errors import InputError
 from glyphaudit.records.base import SplitName
 
 SPLIT_WORDS: dict[str, SplitName] = {
@@ -20,6 +22,12 @@ SPLIT_WORDS: dict[str, SplitName] = {
 }
 _LABEL_WORDS = {"label", "labels", "target", "targets", "class", "classes", "y"}
 _SHARD_SIZE = 1000
+_NUMBER = re.compile(r"[0-9]+")
+
+
+def natural_order(path: str) -> tuple[str, str]:
+    """Sorts 2.png before 10.png, on every system alike."""
+    return _NUMBER.sub(lambda number: number[0].zfill(20), path), path
 
 
 def _words(name: str) -> set[str]:
@@ -31,18 +39,25 @@ def splits_named(name: str) -> set[SplitName]:
 
 
 def names_labels(key: str) -> bool:
-    """ "arr_1" is the second argument of np.savez, and "1" the second item of a saved tuple."""
+    """Also arr_1, the second argument of np.savez, and 1, the second item of a saved tuple."""
     return key in ("arr_1", "1") or bool(_words(key) & _LABEL_WORDS)
 
 
-def folder_labels(paths: list[str]) -> Texts | None:
+def as_texts(name: str, cells: list[str]) -> Texts:
+    """Labels or groups, with accents composed: macOS and Windows spell one name in two ways."""
+    if max(map(len, cells), default=0) > MAX_LABEL_LENGTH:  # numpy gives every cell the room of the longest
+        raise InputError(f"{name}: a label or group is past the limit of {MAX_LABEL_LENGTH} characters. Shorten it.")
+    return np.array([unicodedata.normalize("NFC", cell) for cell in cells], np.str_)
+
+
+def folder_labels(name: str, paths: list[str]) -> Texts | None:
     """Each image's class: the first folder in which the paths differ, apart from folders named for a split."""
     if all(map(_in_shard, paths)):
         return None
     folders = [[part for part in path.split("/")[:-1] if part.lower() not in SPLIT_WORDS] for path in paths]
     for level in zip(*folders, strict=False):
         if len(set(level)) > 1:
-            return np.array(level, np.str_) if max(map(len, level)) <= MAX_LABEL_LENGTH else None
+            return as_texts(name, list(level))
     return None
 
 

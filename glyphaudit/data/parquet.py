@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from glyphaudit.data.archives import Member, Unpacker
 from glyphaudit.data.formats import format_of
 from glyphaudit.data.images import Texts
 from glyphaudit.data.limits import MAX_LABEL_LENGTH, check_count, parsing
+from glyphaudit.data.naming import as_texts
 from glyphaudit.errors import InputError
 
 LABEL_COLUMNS = ("label", "labels", "fine_label", "class")
@@ -53,7 +52,7 @@ class Shard:
             if not isinstance(label, int | str) or label == -1 or len(str(label)) > MAX_LABEL_LENGTH:
                 return None
             labels.append(str(label))
-        return np.array(labels, np.str_)
+        return as_texts(self.name, labels)
 
     def _column(self, name: str) -> Iterator[Any]:
         with parsing(self.name, "parquet file"):

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from itertools import islice
 
 import numpy as np
-from PIL import Image, ImageFile, ImageOps
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from glyphaudit.data.archives import Member
 from glyphaudit.data.formats import PICTURES, unreadable
@@ -62,7 +62,7 @@ def _decode(file: Member, like: tuple[Member, tuple[int, ...]] | None) -> tuple[
             picture = Image.open(ViewFile(file.data), formats=[file.format])  # type: ignore[arg-type]
         except Image.DecompressionBombError as error:
             raise InputError(f"{file.name}: it is past the limit of {MAX_IMAGE_PIXELS:,} pixels. Shrink it.") from error
-        except Image.UnidentifiedImageError as error:
+        except UnidentifiedImageError as error:
             raise ValueError("its header cannot be read") from error
         check_image_size(file.name, picture.height, picture.width)
         # A JPEG's further frames are previews and depth maps.
@@ -99,9 +99,9 @@ def picture_values(picture: Image.Image) -> Array:
 def _is_lossy(file: Member, picture: Image.Image) -> bool:
     if file.format == "webp":
         position = 12  # RIFF chunks: a tag, a size, and data padded to an even length
-        while file.data[position : position + 3] not in (b"VP8", b"") or file.data[position : position + 4] == b"VP8X":
+        while (tag := bytes(file.data[position : position + 4])) not in (b"VP8 ", b"VP8L", b""):
             position += 8 + (struct.unpack_from("<I", file.data, position + 4)[0] + 1) // 2 * 2
-        return file.data[position : position + 4] != b"VP8L"
+        return tag != b"VP8L"
     return file.format == "jpeg" or picture.info.get("compression") in ("jpeg", "tiff_jpeg", "webp")
 
 

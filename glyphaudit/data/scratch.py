@@ -40,22 +40,43 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         raise _no_room(error) from error
 
 
-def gather(chunks: Iterable[bytes]) -> memoryview:
-    """Join chunks whose total size is not known beforehand."""
-    chunks, held = iter(chunks), bytearray()
-    for chunk in chunks:
-        held += chunk
-        if len(held) > SPILL_BYTES:
-            break
-    else:
-        return memoryview(held).toreadonly()
-    try:
-        with tempfile.TemporaryFile() as file:
-            file.writelines(chain([held], chunks))
-            file.flush()
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    except OSError as error:
-        raise _no_room(error) from error
+class Arena:
+    """Room for many pieces that are small one by one and large together, without a file for each."""
+
+    def __init__(self) -> None:
+        self._used = 0
+        self._free: Array = np.empty(0, np.uint8)
+
+    def allocate(self, size: int) -> Array:
+        self._used += size
+        if self._used <= SPILL_BYTES or size > SPILL_BYTES:
+            return allocate((size,), np.uint8)
+        if size > len(self._free):
+            self._free = allocate((2 * SPILL_BYTES,), np.uint8)
+        piece, self._free = self._free[:size], self._free[-(-size // 64) * 64 :]  # the next one stays aligned
+        return piece
+
+    def copy(self, array: Array) -> Array:
+        piece = self.allocate(array.nbytes).view(array.dtype).reshape(array.shape)
+        piece[...] = array
+        return piece
+
+    def gather(self, chunks: Iterable[bytes]) -> memoryview:
+        """Join chunks whose total size is not known beforehand."""
+        chunks, held = iter(chunks), bytearray()
+        for chunk in chunks:
+            held += chunk
+            if len(held) > SPILL_BYTES:
+                break
+        else:
+            return self.copy(np.frombuffer(held, np.uint8)).data.toreadonly()
+        try:
+            with tempfile.TemporaryFile() as file:
+                file.writelines(chain([held], chunks))
+                file.flush()
+                return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        except OSError as error:
+            raise _no_room(error) from error
 
 
 def _no_room(error: OSError) -> InputError:

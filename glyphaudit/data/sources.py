@@ -1,15 +1,13 @@
 """Find the images among a snapshot's files, and give their values as they are stored."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import chain
-
-import numpy as np
 
 from glyphaudit.data.archives import Member, Unpacker
 from glyphaudit.data.arrays import describe, read_arrays, shape_text
 from glyphaudit.data.formats import ARRAYS, PICTURES, claims_images, unreadable
 from glyphaudit.data.images import Texts
-from glyphaudit.data.labels import labels_beside
+from glyphaudit.data.labels import joined_labels, labels_beside
 from glyphaudit.data.layout import find_layout, to_nchw
 from glyphaudit.data.limits import check_count, check_image_size
 from glyphaudit.data.naming import folder_labels, names_labels, splits_named
@@ -26,7 +24,7 @@ ArrayFile = tuple[Member, dict[str, Array]]
 @dataclass(frozen=True)
 class Stored:
     batches: list[Batch]
-    files: list[Member] = field(repr=False)  # those that held the images
+    files: list[Member]  # those that held the images
     labels: Texts | None
     layout: Layout | None = None
     key: str | None = None
@@ -42,7 +40,7 @@ def stored_images(snapshot: Snapshot, reading: Reading) -> Stored:
         if member.format is None and (claims_images(member.path) or member.name == snapshot.name):
             raise unreadable(member.name, member.data)
     pictures = [member for member in members if member.format in PICTURES]
-    shards = [member for member in members if member.format == "parquet"]
+    shards = [member for member in members if member.format == "parquet" and member.path != "metadata.parquet"]
     arrays = [(member, read_arrays(member, unpacker)) for member in members if member.format in ARRAYS]
     # Flat arrays beside images are their labels or statistics. Alone, they may be flattened images.
     shaped = [file for file in arrays if any(array.ndim > 2 for array in file[1].values())]
@@ -88,18 +86,14 @@ def _check_one_split(name: str, files: list[Member]) -> None:
         )
 
 
-def _joined(labels: list[Texts | None]) -> Texts | None:
-    present = [part for part in labels if part is not None]
-    return np.concatenate(present) if len(present) == len(labels) else None
-
-
 def _from_pictures(name: str, files: list[Member], unpacker: Unpacker) -> Stored:
     from glyphaudit.data.pictures import read_pictures
 
     _check_several(name, len(files))
     values, lossy = read_pictures(name, iter(files), len(files), unpacker.stored)
+    labels = folder_labels(name, [file.path for file in files])
     names = [file.name.removeprefix(f"{name.rstrip('/')}/") for file in files]
-    return Stored([(name, values)], files, folder_labels([f.path for f in files]), member_names=names, lossy=lossy)
+    return Stored([(name, values)], files, labels, member_names=names, lossy=lossy)
 
 
 def _from_parquet(name: str, files: list[Member], key: str | None, unpacker: Unpacker) -> Stored:
@@ -111,7 +105,9 @@ def _from_parquet(name: str, files: list[Member], key: str | None, unpacker: Unp
     count = sum(shard.count for shard in shards)
     _check_several(name, count)
     values, lossy = read_pictures(name, chain.from_iterable(s.files() for s in shards), count, unpacker.stored)
-    return Stored([(name, values)], files, _joined([shard.labels() for shard in shards]), key=first.key, lossy=lossy)
+    return Stored(
+        [(name, values)], files, joined_labels([shard.labels() for shard in shards]), key=first.key, lossy=lossy
+    )
 
 
 def _from_arrays(name: str, files: list[ArrayFile], reading: Reading) -> Stored:
@@ -137,7 +133,7 @@ def _from_arrays(name: str, files: list[ArrayFile], reading: Reading) -> Stored:
     _check_several(name, sum(len(array) for _, array in batches))
     check_image_size(first_name, *batches[0][1].shape[2:])
     keyed = any(list(arrays) != [""] for _, arrays in files)
-    return Stored(batches, members, _joined(labels), layout, key if keyed else None)
+    return Stored(batches, members, joined_labels(labels), layout, key if keyed else None)
 
 
 def _image_key(name: str, arrays: dict[str, Array], key: str | None) -> str:
@@ -156,5 +152,5 @@ def _image_key(name: str, arrays: dict[str, Array], key: str | None) -> str:
         raise InputError(f"{name}: it holds no array. Check the step that wrote it.")
     if len(plausible) > 1:
         shown = describe({key: arrays[key] for key in plausible})
-        raise InputError(f"{name}: several arrays could be the images. Choose one with --key from: {shown}.")
+        raise InputError(f"{name}: several arrays could be the images. Join them, or choose with --key from: {shown}.")
     return plausible[0]

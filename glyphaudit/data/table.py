@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from glyphaudit.data.archives import Member
-from glyphaudit.data.limits import MAX_TABLE_BYTES, check_count
+from glyphaudit.data.limits import TABLE_ALLOWANCE, TABLE_BYTES_PER_IMAGE, check_count
 from glyphaudit.errors import InputError
 
 SEPARATORS = ",;\t|"
@@ -18,9 +18,12 @@ _WHOLE_NUMBER = re.compile(r"[-+]?[0-9]{1,15}(?:\.0*|\.[0-9]{1,20}[eE]\+?[0-9]{1
 Row = tuple[int, list[str]]  # a line number and its cells
 
 
-def text_of(member: Member) -> str:
-    if len(member.data) > MAX_TABLE_BYTES:
-        raise InputError(f"{member.name}: it is past the limit of {MAX_TABLE_BYTES >> 20} MiB. Keep fewer columns.")
+def text_of(member: Member, images: int) -> str:
+    limit = TABLE_ALLOWANCE + TABLE_BYTES_PER_IMAGE * images
+    if len(member.data) > limit:
+        raise InputError(
+            f"{member.name}: it is past the limit of {limit:,} bytes. Keep only the rows and columns in use."
+        )
     try:
         return str(member.data, "utf-8-sig")
     except UnicodeDecodeError as error:

@@ -1,10 +1,10 @@
-"""Weights as tensors, for a program that loads its own model. Nothing is unpickled beyond what `weights_only` allows."""
+"""Weights as tensors, for a program that loads its own model. A torch file goes through `weights_only`."""
 
 import io
 import pickle
 from typing import Any
 
-from glyphaudit.data.formats import format_of
+from glyphaudit.data.archives import Unpacker
 from glyphaudit.errors import InputError
 from glyphaudit.store.snapshot import Snapshot
 
@@ -15,16 +15,16 @@ def read_weights(snapshot: Snapshot) -> dict[str, Any]:
     from safetensors import SafetensorError
     from safetensors.torch import load
 
-    files = {name: data for name, data in snapshot.members.items() if format_of(data) in ("safetensors", "pt", "npz")}
+    files = [file for file in Unpacker(snapshot).members() if file.format in ("safetensors", "pt", "npz")]
     if len(files) != 1:
         raise InputError(
             f"{snapshot.name} holds {len(files)} safetensors, npz or torch files. Name the one to load with `weights=`."
         )
-    [(name, data)] = files.items()
+    name, form, data = files[0].name, files[0].format, files[0].data
     try:
-        if format_of(data) == "safetensors":
+        if form == "safetensors":
             return load(bytes(data))
-        if format_of(data) == "npz":
+        if form == "npz":
             return {key: torch.from_numpy(array) for key, array in np.load(io.BytesIO(data)).items()}
         return dict(torch.load(io.BytesIO(data), map_location="cpu", weights_only=True))
     except (SafetensorError, pickle.UnpicklingError, RuntimeError, TypeError, ValueError) as error:

@@ -10,7 +10,7 @@ import numpy as np
 
 from glyphaudit.data.arrays import shape_text, tensor_to_array
 from glyphaudit.data.images import ImageSet, Texts, as_bytes
-from glyphaudit.data.labels import LABEL_TITLES, class_names
+from glyphaudit.data.labels import LABEL_TITLES, class_names, joined_labels
 from glyphaudit.data.scratch import Array, blocks
 from glyphaudit.errors import InputError
 from glyphaudit.progress import stage
@@ -48,7 +48,7 @@ def write_npy(source: Any, file: IO[bytes]) -> Texts | None:
     file.seek(start)
     file.write((prefix + repr(header).encode()).ljust(_HEADER_BYTES - 1) + b"\n")
     file.seek(0, io.SEEK_END)
-    return None if any(part is None for part in labels) else np.concatenate(labels)
+    return joined_labels(labels)
 
 
 def _batches(source: Any) -> Iterator[tuple[Array, Texts | None]]:

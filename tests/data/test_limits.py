@@ -2,6 +2,8 @@ import gzip
 import struct
 import subprocess
 import sys
+import tarfile
+import tracemalloc
 import zlib
 
 import numpy as np
@@ -9,7 +11,23 @@ import pytest
 import torch
 
 from glyphaudit.data import scratch
-from tests.data.forms import assert_twin, colour, encoded, grey, nhwc, npy, npz, pngs, pt, refusal, tarred, zipped
+from glyphaudit.data.sources import stored_images
+from glyphaudit.records.reading import Reading
+from tests.data.forms import (
+    assert_twin,
+    colour,
+    encoded,
+    grey,
+    nhwc,
+    npy,
+    npz,
+    pngs,
+    pt,
+    refusal,
+    snapshot,
+    tarred,
+    zipped,
+)
 
 
 def png_claiming(side):
@@ -24,6 +42,12 @@ def zip_claiming(size):
     return bytes(content)
 
 
+def tar_of_negative_size():
+    entry = tarfile.TarInfo("1.png")
+    entry.size = -512
+    return tarred({"0.png": b"0"})[:1024] + entry.tobuf(tarfile.GNU_FORMAT) + bytes(1024)
+
+
 BOMBS = {
     "gzip": (lambda: gzip.compress(bytes(1 << 24)) * 4096, "unpacks to more"),
     "zip": (lambda: zip_claiming(0xFFFF_FFF0), "unpacks to more"),
@@ -36,6 +60,8 @@ BOMBS = {
         "decodes to",
     ),
     "npy": (lambda: npy(grey()).replace(b"(24, 1, 8, 7), }" + b" " * 10, b"(240000000000, 1, 8, 7), }"), "truncated"),
+    "tar header": (lambda: tarred({"1" * 10**6: b""}), "limit"),
+    "tar loop": (tar_of_negative_size, "truncated"),
     "npy header": (lambda: b"\x93NUMPY\x02\x00\xff\xff\xff\xff{", "truncated"),
     "idx": (lambda: b"\x00\x00\x08\x03" + b"\xff" * 12, "truncated"),
     "empty idx": (lambda: b"\x00\x00\x08\x03" + b"\xff" * 4 + bytes(8), "limit"),
@@ -96,6 +122,18 @@ def test_large_decodes_spill_to_a_file_and_read_the_same(store, monkeypatch):
     while isinstance(owner, np.ndarray | memoryview):
         owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
     assert type(owner).__name__ == "mmap"
+
+
+def test_many_small_compressed_batches_spill_together(monkeypatch):
+    monkeypatch.setattr(scratch, "SPILL_BYTES", 1 << 18)
+    batch = np.tile(colour(), (20, 1, 1, 1))
+    for content in (gzip.compress(npy(batch), 1), npz(batch, save=np.savez_compressed)):
+        tracemalloc.start()
+        stored = stored_images(snapshot({f"{i}": content for i in range(60)}), Reading())
+        held, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert held < 10 * batch.nbytes
+        assert len(stored.batches) == 60 and all((values == batch).all() for _, values in stored.batches)
 
 
 def test_a_full_scratch_disk_is_an_input_error():

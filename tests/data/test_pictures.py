@@ -1,3 +1,4 @@
+import gzip
 import tarfile
 import zipfile
 
@@ -143,6 +144,8 @@ def test_stray_files_are_skipped_and_counted():
         ".ipynb_checkpoints/0-checkpoint.png": encoded(grey()[0]),
         "0.txt": b"BMW parked by a long white wall",
         "empty.txt": b"",
+        "log.txt.gz": gzip.compress(b"loss"),
+        "metadata.parquet": parquet(file_name=["0.png"]),
         "labels.npy": npy(np.arange(24)),
     }
     for pack in (dict, zipped, tarred):
