@@ -20,7 +20,7 @@ from glyphaudit.records.catalogue import CATALOGUE
 from glyphaudit.records.results import Figure, PlantedFault, PlantedFaults
 
 TRAIN_PER_SAMPLE = 4
-MOST_VALUES = 1 << 25  # in one stand-in's samples, which bounds the work on large images
+MOST_VALUES = 1 << 24  # in one stand-in's samples, which bounds the work on large images
 DRAWS = 20
 # A gap is two readings, each with its own error, and many are looked at: twice the 95% interval is about 99.5%.
 STRETCH = 2

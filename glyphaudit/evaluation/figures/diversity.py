@@ -14,8 +14,8 @@ from glyphaudit.evaluation.resampling import deviation
 from glyphaudit.evaluation.view import View
 from glyphaudit.metrics.modes import CONFIDENCE
 from glyphaudit.metrics.repeats import distinct, unique
-from glyphaudit.metrics.rows import Array, Floats
-from glyphaudit.metrics.vendi import vendi_score
+from glyphaudit.metrics.rows import Array, Floats, block_spans, flat, float_rows
+from glyphaudit.metrics.vendi import vendi_from_kernel, vendi_score
 
 # Vendi needs all eigenvalues of a matrix as wide as the smaller of the count and the dimension.
 VENDI_SIDE = 4096
@@ -74,6 +74,17 @@ figure("diversity.distinct")(partial(repeats, distinct))
 figure("diversity.unique")(partial(repeats, unique))
 
 
+def _cosines(rows: Array) -> Floats:
+    """Rows of zeros equal each other, as in `vendi_score`."""
+    gram = np.zeros((len(rows), len(rows)))
+    for span in block_spans(rows.shape[1], len(rows)):
+        block = float_rows(rows[:, span])
+        gram += block @ block.T
+    blank = gram.diagonal() == 0
+    norms = np.sqrt(gram.diagonal()) + blank
+    return gram / np.outer(norms, norms) + np.outer(blank, blank)
+
+
 @figure("diversity.vendi")
 def vendi(c: Comparison) -> Reading:
     def rows(view: View) -> Array:
@@ -87,7 +98,8 @@ def vendi(c: Comparison) -> Reading:
 
     def error() -> float:
         """The score grows with the count, so it is the relative spread that carries over from the half-samples."""
-        relative = deviation(np.log([vendi_score(generated=rows(panel)[half]) for half in panel.halves]))
+        halves, cosines = panel.halves, _cosines(flat(rows(panel)))
+        relative = deviation(np.log([vendi_from_kernel(cosines[half][:, half]) for half in halves]))
         return reading.value * relative * math.sqrt(len(panel) / len(used))
 
     details: Details = {"features": c.contract.features}
