@@ -10,7 +10,7 @@ import numpy as np
 
 from glyphaudit.errors import InputError
 from glyphaudit.metrics.kernel import Points, PointsLike
-from glyphaudit.metrics.kernel.points import Floats, Indices
+from glyphaudit.metrics.kernel.points import Floats, Indices, on_one_scale
 from glyphaudit.metrics.kernel.search import Candidates, Search
 from glyphaudit.metrics.neighbours import self_neighbours
 
@@ -45,7 +45,8 @@ def ball_figures(*, real: PointsLike, generated: PointsLike, k: int = 5) -> Ball
 
     With k or fewer different generated points, each ball reaches the farthest of them; a lone point's ball is empty.
     """
-    real_balls, generated_balls = _real_balls(real, k), _balls(Points.of(generated), k)
+    real, generated = on_one_scale(real, generated)
+    real_balls, generated_balls = _real_balls(real, k), _balls(generated, k)
     covered, holders = _overlap(real_balls, generated_balls)
     _, recalled = _overlap(generated_balls, real_balls)
     return BallFigures(
@@ -78,8 +79,8 @@ def coverage(*, real: PointsLike, generated: PointsLike, k: int = 5) -> float:
     return ball_figures(real=real, generated=generated, k=k).means()["coverage"]
 
 
-def _real_balls(real: PointsLike, k: int) -> _Balls:
-    balls = _balls(Points.of(real), k)
+def _real_balls(real: Points, k: int) -> _Balls:
+    balls = _balls(real, k)
     if len(balls.centres) <= k:
         raise InputError(
             f"Balls with k = {k} need {k + 1} different real points, and there are {len(balls.centres)}."

@@ -9,7 +9,7 @@ import torch
 
 from glyphaudit.errors import InputError
 from glyphaudit.metrics.kernel import Points, PointsLike, Tile, selection
-from glyphaudit.metrics.kernel.points import Array, Floats, Indices
+from glyphaudit.metrics.kernel.points import Array, Floats, Indices, on_one_scale
 from glyphaudit.metrics.kernel.tiles import Tiling
 from glyphaudit.metrics.neighbours import nearest_neighbours
 from glyphaudit.metrics.pair_percentile import Bracket
@@ -72,8 +72,7 @@ def mean_distance(*, generated: PointsLike) -> float:
 
 def diversity_ratio(*, generated: PointsLike, train: PointsLike) -> float:
     """The samples' mean distance over train's."""
-    generated, train = Points.of(generated), Points.of(train)
-    generated.require_shape_of(train)
+    generated, train = on_one_scale(generated, train)
     train_mean = pair_distances(train).mean
     if train_mean == 0:
         raise InputError("All of train's points are equal, so there is no diversity to compare with. Check the data.")
@@ -82,7 +81,7 @@ def diversity_ratio(*, generated: PointsLike, train: PointsLike) -> float:
 
 def protocol_rate(*, generated: PointsLike, train: PointsLike, percentile: float = 5) -> float:
     """The share of samples within ε of a train point, where ε is that percentile of train's pair distances."""
-    train = Points.of(train)
+    generated, train = on_one_scale(generated, train)
     nearest, _ = nearest_neighbours(generated, train)
     epsilon = pair_distances(train, percentile=percentile).percentile
     assert epsilon is not None

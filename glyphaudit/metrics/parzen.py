@@ -8,7 +8,7 @@ import torch
 
 from glyphaudit.errors import InputError
 from glyphaudit.metrics.kernel import Points, PointsLike, Tile, reduce_rows, selection
-from glyphaudit.metrics.kernel.points import Floats
+from glyphaudit.metrics.kernel.points import Floats, on_one_scale
 
 NEGLIGIBLE = 1e-9  # all the terms that are left out of a sum add up to less than this share of it
 SPARSE_SHARE = 0.04  # of a tile; fewer terms than this are cheaper to pick out than to sum in place
@@ -40,7 +40,7 @@ def log_densities(points: PointsLike, centres: PointsLike, bandwidths: Sequence[
 
 def parzen(*, real: PointsLike, generated: PointsLike, bandwidth: float) -> float:
     """The mean log-density of the real points, in nats, under Gaussians centred on the generated ones."""
-    return float(log_densities(real, generated, [bandwidth]).mean())
+    return float(log_densities(*on_one_scale(real, generated), [bandwidth]).mean())
 
 
 def _kernel_sums(excess: torch.Tensor, rates: Floats, cutoff: float) -> Floats:
@@ -53,11 +53,8 @@ def _kernel_sums(excess: torch.Tensor, rates: Floats, cutoff: float) -> Floats:
 
     if dense.any():
         widest = rates[widest_first[0]]
-        exponents = (
-            excess.float().mul_(-widest / math.log(2))
-            if not excess.is_floating_point()
-            else (excess * (-widest / math.log(2))).float()
-        )
+        scalable = excess if excess.is_floating_point() else excess.float()
+        exponents = (scalable * (-widest / math.log(2))).float()
         terms = torch.empty_like(exponents)
         for column in widest_first[dense]:
             torch.mul(exponents, rates[column] / widest, out=terms).clamp_(min=LEAST_EXPONENT).exp2_()

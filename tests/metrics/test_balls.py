@@ -54,13 +54,13 @@ def test_a_float_copy_on_a_balls_surface_is_outside():
     assert found.density[:400].sum() * 5 == pytest.approx((squared < ranked[:, 5:6]).sum(), abs=int((~clear).sum()))
 
 
-def test_two_draws_of_one_gaussian():
-    """Coverage of a perfect model is 1 - ∏ (N - i) / (M + N - i), whatever the dimension."""
-    real, generated = np.random.default_rng(0).standard_normal((2, 2000, 200), np.float32)
+def test_the_worked_value_for_two_draws_of_one_gaussian():
+    real, generated = np.random.default_rng(0).standard_normal((2, 10_000, 1000), np.float32)
     found = ball_figures(real=real, generated=generated).means()
-    assert found["coverage"] == pytest.approx(1 - np.prod([(2000 - i) / (4000 - i) for i in range(1, 6)]), abs=0.015)
-    assert found["density"] == pytest.approx(1, abs=0.15)
-    assert found["precision"] == pytest.approx(found["recall"], abs=0.1)
+    assert 0.45 <= found["precision"] <= 0.50
+    assert 0.45 <= found["recall"] <= 0.50
+    assert 0.95 <= found["density"] <= 1.10
+    assert 0.96 <= found["coverage"] <= 0.98
 
 
 def test_duplicates_share_one_ball():

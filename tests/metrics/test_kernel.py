@@ -55,7 +55,7 @@ class TestInt8SelfTest:
         hardware._int8_passes.cache_clear()
 
     def usable(self, monkeypatch, product, int8_seconds):
-        timings = iter([int8_seconds, 1.0])
+        timings = iter([1.0, int8_seconds] * 2)
         monkeypatch.setattr(torch, "_int_mm", product)
         monkeypatch.setattr(hardware, "_seconds", lambda work: next(timings))
         return hardware.int8_is_usable(torch.device("cpu"))
@@ -67,8 +67,9 @@ class TestInt8SelfTest:
     def test_accepts_products_that_are_right_and_fast(self, monkeypatch):
         assert self.usable(monkeypatch, self.right, 0.3)
 
-    def test_rejects_slow_products(self, monkeypatch):
-        assert not self.usable(monkeypatch, self.right, 20)
+    @pytest.mark.parametrize("seconds", [1.0, 20])
+    def test_rejects_products_that_are_no_faster(self, monkeypatch, seconds):
+        assert not self.usable(monkeypatch, self.right, seconds)
 
     def test_rejects_saturating_products(self, monkeypatch):
         assert not self.usable(monkeypatch, lambda a, b: self.right(a, b).clamp(max=1 << 22), 0.3)

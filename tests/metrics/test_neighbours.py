@@ -8,7 +8,7 @@ from sklearn.datasets import load_digits, load_sample_image
 
 from glyphaudit.errors import InputError
 from glyphaudit.metrics.kernel import Points
-from glyphaudit.metrics.kernel.arithmetic import Arithmetic, Centred, EightBit
+from glyphaudit.metrics.kernel.arithmetic import Arithmetic
 from glyphaudit.metrics.neighbours import nearest_neighbours, self_neighbours
 from glyphaudit.metrics.resources import using
 
@@ -45,8 +45,9 @@ def work(monkeypatch):
 
         monkeypatch.setattr(owner, name, counted)
 
-    for owner in (EightBit, Centred):
-        count(owner, "scores", "multiplied", lambda a, b, offsets: len(a) * len(b))
+    count(
+        Arithmetic, "scores", "multiplied", lambda a, b, offsets, only=None: len(only[0]) if only else len(a) * len(b)
+    )
     count(Arithmetic, "exact", "settled", lambda left, i, right, j: len(i))
     return counts
 
@@ -89,9 +90,24 @@ def test_flat_features_take_the_dense_pass(work):
     assert work["multiplied"] == QUERIES * REFERENCES
 
 
-def test_long_float_rows():
-    points = np.random.default_rng(0).random((90, 2500), np.float32)
-    assert_exact(points[:40], points[20:], 2)
+@pytest.mark.parametrize("floats", [False, True])
+def test_pruning_with_rows_longer_than_one_exact_product(floats):
+    windows = np.lib.stride_tricks.sliding_window_view(load_sample_image("china.jpg")[..., 1], (33, 33))
+    rng = np.random.default_rng(0)
+    points = windows[rng.integers(0, 390, 2600), rng.integers(0, 600, 2600)].reshape(2600, -1)
+    points = points + rng.random(points.shape, np.float32) if floats else points
+    distances, indices = nearest_neighbours(points[:520], points[520:], 2)
+    expected = cdist(points[:60], points[520:])
+    assert np.array_equal(indices[:60], np.argsort(expected, axis=1, kind="stable")[:, :2])
+    np.testing.assert_allclose(distances[:60], np.sort(expected)[:, :2], rtol=1e-13)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize("side", [30, 50])
+@pytest.mark.parametrize("axes", [(0, 1, 2, 3), (0, 3, 1, 2)])
+def test_long_rows_in_any_layout(dtype, side, axes):
+    points = (np.random.default_rng(0).random((50, side, side, 3)) * 255).astype(dtype).transpose(axes)
+    assert_exact(points[:25], points[20:], 2)
 
 
 @pytest.mark.parametrize("noise", [0, 1e-5])

@@ -114,6 +114,8 @@ def test_the_public_figures():
         (lambda: pair_distances(DIGITS, subsets=np.ones((3, 1), bool)), "1300 x B"),
         (lambda: pair_distances([[0.0], [np.nan]]), "NaN"),
         (lambda: diversity_ratio(generated=DIGITS[:5], train=SETS["one image"][:5]), "equal"),
+        (lambda: diversity_ratio(generated=NOISE, train=DIGITS), "of_images"),
+        (lambda: protocol_rate(generated=DIGITS, train=Points.of_images(DIGITS)), "of_images"),
         (lambda: diversity_ratio(generated=DIGITS[:5, :9], train=DIGITS), "one shape"),
     ],
 )

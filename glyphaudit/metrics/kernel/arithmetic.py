@@ -1,8 +1,11 @@
 """Squared distances as ‖a‖² + ‖b‖² - 2 a·b: exact for 8-bit points, and with a proven error bound for all others."""
 
 import math
+import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import torch
@@ -12,7 +15,12 @@ from glyphaudit.metrics.kernel.points import WHITE, Array, Floats, Indices, Poin
 from glyphaudit.metrics.kernel.sharding import spans
 from glyphaudit.metrics.resources import current
 
-FLOAT32_DEPTH = 1024  # this many products of values in [-128, 127] sum to at most 2^24, so float32 holds every step
+warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta", UserWarning)
+
+Pairs = tuple[Indices, Indices]  # rows, in order, and columns
+
+SLAB = 1024  # this many products of values in [-128, 127] sum to at most 2^24, so float32 holds every step
+LONGEST_HELD_ROW = 4096  # longer rows are converted a slab at a time, so that tiles need not shrink to hold them
 INT32_DEPTH = 33_025  # this many squared differences of 255 fit int32
 FLOAT32_MAGNITUDE = 1e12  # sums of squares stay finite in float32
 
@@ -21,14 +29,20 @@ FLOAT32_MAGNITUDE = 1e12  # sums of squares stay finite in float32
 class Operand:
     """Some points, ready to be multiplied, and their squared norms."""
 
-    values: torch.Tensor
+    points: Points
     norms: torch.Tensor
+    held: torch.Tensor | None
+
+    def __len__(self) -> int:
+        return len(self.norms)
 
     def __getitem__(self, rows: Rows) -> "Operand":
-        if isinstance(rows, slice):
-            return Operand(self.values[rows], self.norms[rows])
-        index = torch.from_numpy(rows).to(self.values.device)
-        return Operand(self.values.index_select(0, index), self.norms.index_select(0, index))
+        def select(values: torch.Tensor) -> torch.Tensor:
+            if isinstance(rows, slice):
+                return values[rows]
+            return values.index_select(0, torch.from_numpy(rows).to(values.device))
+
+        return Operand(self.points.take(rows), select(self.norms), None if self.held is None else select(self.held))
 
 
 class Arithmetic(ABC):
@@ -40,20 +54,44 @@ class Arithmetic(ABC):
     divisor = 1
     error = 0.0
     underflow = 0.0
-    value_bytes = 4  # the same on every machine, because ranks must cut their blocks alike
+    dtype: torch.dtype  # of the values that are multiplied
+    _sums: torch.dtype
+
+    def __init__(self, dimension: int, value_bytes: int, slab: int = SLAB) -> None:
+        self.depths = spans(dimension, slab)
+        self.row_bytes = value_bytes * min(dimension, LONGEST_HELD_ROW)
 
     @abstractmethod
-    def operand(self, points: Points, rows: Rows) -> Operand: ...
-
-    @abstractmethod
-    def scores(self, a: torch.Tensor, b: torch.Tensor, offsets: torch.Tensor) -> torch.Tensor:
-        """offsets - 2 a·b, with one offset per row of b."""
+    def convert(self, points: Points, depth: slice = slice(None)) -> torch.Tensor:
+        """The coordinates in `depth`, as they are multiplied."""
 
     @abstractmethod
     def _differences(self, left: Points, i: Indices, right: Points, j: Indices) -> Array: ...
 
+    def operand(self, points: Points) -> Operand:
+        held = self.convert(points) if points.dimension <= LONGEST_HELD_ROW else None
+        norms = reduce(torch.Tensor.add_, (squared_norms(slab).to(self._sums) for slab in self._slabs(points, held)))
+        return Operand(points, norms, held)
+
+    def slabs(self, operand: Operand) -> Iterator[torch.Tensor]:
+        """The operand's values, one matrix for each of `depths`."""
+        return self._slabs(operand.points, operand.held)
+
+    def _slabs(self, points: Points, held: torch.Tensor | None) -> Iterator[torch.Tensor]:
+        return (self.convert(points, depth) if held is None else held[:, depth] for depth in self.depths)
+
+    def scores(self, a: Operand, b: Operand, offsets: torch.Tensor, only: Pairs | None = None) -> torch.Tensor:
+        """offsets - 2 a·b, with one offset per row of b. `only` asks for a list of entries, in floats on the CPU."""
+        scores = offsets if only is None else offsets[only[1]]
+        for left, right in zip(self.slabs(a), self.slabs(b), strict=True):
+            if only is None and self.error and len(self.depths) == 1:
+                return torch.addmm(offsets, left, right.T, alpha=-2)  # one pass less over the tile
+            products = _products(left, right, only).to(self._sums)
+            scores = torch.add(scores, products, alpha=-2, out=products)
+        return scores
+
     def squared(self, a: Operand, b: Operand) -> torch.Tensor:
-        return self.scores(a.values, b.values, b.norms).add_(a.norms[:, None])
+        return self.scores(a, b, b.norms).add_(a.norms[:, None])
 
     def exact(self, left: Points, i: Indices, right: Points, j: Indices) -> Floats:
         """Raw squared distances of single pairs, from their differences: a pair always gives the same bits."""
@@ -68,27 +106,17 @@ class EightBit(Arithmetic):
     """Whole numbers throughout, centred to [-128, 127]."""
 
     def __init__(self, white: int, dimension: int) -> None:
-        self.divisor = white
-        self._device = current().device
+        self.divisor, self._device = white, current().device
         self._sums = torch.int32 if dimension <= INT32_DEPTH else torch.int64
-        self._floats = torch.float32 if float32_is_faithful(self._device) else torch.float64
-        self._int8 = int8_is_usable(self._device)
-        self._depths = spans(dimension, 1 << 16 if self._int8 else FLOAT32_DEPTH)
+        self.dtype = torch.float32 if float32_is_faithful(self._device) else torch.float64
+        if int8_is_usable(self._device):
+            self.dtype = torch.int8
+        # Sizes do not follow the type, because ranks whose hardware differs must still cut their blocks alike.
+        super().__init__(dimension, 4, LONGEST_HELD_ROW if self.dtype == torch.int8 else SLAB)
 
-    def operand(self, points: Points, rows: Rows) -> Operand:
-        centred = torch.from_numpy((points.levels(rows) ^ np.uint8(128)).view(np.int8)).to(self._device)
-        floats = centred.to(self._floats)
-        norms = torch.zeros(len(floats), dtype=self._sums, device=self._device)
-        for depth in spans(points.dimension, FLOAT32_DEPTH):
-            norms += squared_norms(floats[:, depth]).to(self._sums)
-        return Operand(centred if self._int8 else floats, norms)
-
-    def scores(self, a: torch.Tensor, b: torch.Tensor, offsets: torch.Tensor) -> torch.Tensor:
-        for depth in self._depths:
-            products = int8_products(a[:, depth], b[:, depth]) if self._int8 else a[:, depth] @ b[:, depth].T
-            products = products.to(self._sums)
-            offsets = torch.add(offsets, products, alpha=-2, out=products)
-        return offsets
+    def convert(self, points: Points, depth: slice = slice(None)) -> torch.Tensor:
+        centred = np.bitwise_xor(points.across(depth).levels(slice(None)), 128, order="C").view(np.int8)
+        return torch.from_numpy(centred).to(self._device).to(self.dtype)
 
     def _differences(self, left: Points, i: Indices, right: Points, j: Indices) -> Array:
         return np.subtract(left.levels(i), right.levels(j), dtype=np.int32)
@@ -98,65 +126,71 @@ class Centred(Arithmetic):
     """Floating point, about a centre among the points, so that the error follows their spread and not their offset."""
 
     def __init__(self, centre: Floats, dtype: torch.dtype, device: torch.device) -> None:
-        self.centre, self.dtype, self._device = centre, dtype, device
-        self.value_bytes = 8
-        self._depths = spans(len(centre), FLOAT32_DEPTH if dtype == torch.float32 else len(centre))
-        # A sum of n terms, in any order, is off by at most about n·u times the sum of their sizes (Higham, Accuracy and
-        # Stability of Numerical Algorithms, 3.1), where u = eps / 2. Those sizes add up to at most 2(‖a‖² + ‖b‖²), and
-        # the norms themselves are such sums. The 16 covers rounding the operands and the last additions.
-        self.rounding = (self._depths[0].stop + len(self._depths) + 16) * torch.finfo(dtype).eps / 2
+        super().__init__(len(centre), 8)
+        self.centre, self.dtype, self._sums, self._device = centre, dtype, dtype, device
+        # A sum of n terms, in any order, is off by at most about n·u times the sum of their sizes, where u = eps / 2.
+        # Those sizes add up to at most 2(‖a‖² + ‖b‖²), and the norms are such sums too: 3n·u in all. The 16 covers
+        # rounding the operands and the last additions.
+        self.rounding = (self.depths[0].stop + len(self.depths) + 16) * torch.finfo(dtype).eps / 2
         self.error = 4 * self.rounding
         self.underflow = 16 * len(centre) * torch.finfo(dtype).tiny
 
-    def operand(self, points: Points, rows: Rows) -> Operand:
-        chosen = points.take(rows)
-        values = torch.empty((len(chosen), points.dimension), dtype=self.dtype)
-        self._subtract_centre(chosen, values.numpy())
-        values = values.to(self._device)
-        return Operand(values, torch.stack([squared_norms(values[:, depth]) for depth in self._depths]).sum(0))
-
-    def _subtract_centre(self, points: Points, out: Array) -> None:
-        """Each result is within three roundings of the true difference."""
+    def convert(self, points: Points, depth: slice = slice(None)) -> torch.Tensor:
+        """Each value is within three roundings of the true difference from the centre."""
+        points, centre = points.across(depth), self.centre[depth]
+        values = torch.empty((len(points), points.dimension), dtype=self.dtype)
+        out = values.numpy()
         unit = WHITE if points.images and points.stored.dtype == np.uint8 else 1
-        stored_centre = (self.centre * unit).astype(out.dtype)
-        snaps = points.images and points.stored.dtype == np.float32
-        needs_no_float64 = not snaps and np.can_cast(points.stored.dtype, out.dtype)
-        if needs_no_float64 and np.array_equal(stored_centre / np.float64(unit), self.centre):
-            for chunk in points.chunks():
+        stored_centre = (centre * unit).astype(out.dtype)
+        is_plain = np.can_cast(points.stored.dtype, out.dtype) and not points.rounds_levels
+        needs_float64 = not (is_plain and np.array_equal(stored_centre / np.float64(unit), centre))
+        for chunk in points.chunks():
+            if needs_float64:
+                np.subtract(points.values(chunk), centre, out=out[chunk], casting="same_kind")
+            else:
                 np.subtract(points.read(chunk), stored_centre, out=out[chunk])
                 if unit != 1:
                     out[chunk] *= 1 / unit
-        else:
-            for chunk in points.chunks():
-                np.subtract(points.values(chunk), self.centre, out=out[chunk], casting="same_kind")
-
-    def scores(self, a: torch.Tensor, b: torch.Tensor, offsets: torch.Tensor) -> torch.Tensor:
-        first, *others = self._depths
-        scores = torch.addmm(offsets, a[:, first], b[:, first].T, alpha=-2)
-        for depth in others:
-            scores.add_(a[:, depth] @ b[:, depth].T, alpha=-2)
-        return scores
+        return values.to(self._device)
 
     def _differences(self, left: Points, i: Indices, right: Points, j: Indices) -> Array:
         return left.values(i) - right.values(j)
 
 
+def _products(a: torch.Tensor, b: torch.Tensor, only: Pairs | None) -> torch.Tensor:
+    if only is None:
+        return a @ b.T if a.is_floating_point() else int8_products(a, b)
+    rows, columns = only
+    starts = torch.from_numpy(np.searchsorted(rows, np.arange(len(a) + 1)))
+    zeros = torch.zeros(len(rows), dtype=a.dtype)
+    wanted = torch.sparse_csr_tensor(starts, torch.from_numpy(columns), zeros, (len(a), len(b)), check_invariants=False)
+    sampled: torch.Tensor = torch.sparse.sampled_addmm(wanted, a, b.T)
+    return sampled.values()
+
+
 def squared_norms(values: torch.Tensor) -> torch.Tensor:
+    if not values.is_floating_point():
+        return torch.stack([squared_norms(slab.float()).int() for slab in torch.split(values, SLAB, 1)]).sum(0)
     if values.is_cuda:
         return values.square().sum(1)
-    return torch.from_numpy(np.einsum("ij,ij->i", values.numpy(), values.numpy()))  # several times faster here
+    return torch.from_numpy(np.einsum("ij,ij->i", values.numpy(), values.numpy()))  # several times faster than PyTorch
 
 
 def centre_of(points: Points) -> Floats:
     """Roughly the mean, on a coarse grid, so that centring keeps whole numbers and 8-bit levels exact."""
 
     def derive() -> Floats:
-        values = points.sample(min(256, max(8, (1 << 20) // points.dimension))).values()
-        mean, spread = values.mean(0), float(np.ptp(values, axis=0).max())
+        sample = points.sample(256)
+        first, total, spread = sample.values(slice(1))[0], np.zeros(points.dimension), 0.0
+        for chunk in sample.chunks():
+            offsets = sample.values(chunk) - first
+            total += offsets.sum(0)
+            spread = max(spread, np.abs(offsets).max())
+        mean = first + total / len(sample)
         if points.white:
             return np.asarray(np.rint(mean * points.white) / points.white)
         step = math.ldexp(1, math.frexp(spread)[1] - 10)
-        return np.asarray(np.rint(mean / step) * step if spread > 1e-140 else values[0])
+        return np.asarray(np.rint(mean / step) * step if spread > 1e-140 else first)
 
     return points.remember("centre", derive)
 

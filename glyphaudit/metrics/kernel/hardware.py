@@ -45,23 +45,25 @@ def int8_is_usable(device: torch.device) -> bool:
 def _int8_passes(device: torch.device, with_onednn: bool) -> bool:
     """Without VNNI, oneDNN's int8 sums saturate silently; without oneDNN, they are right and very slow."""
     generator = torch.Generator().manual_seed(0)
-    probe = torch.randint(-128, 128, (128, 512), generator=generator, dtype=torch.int8)
+    probe = torch.randint(-128, 128, (128, 1024), generator=generator, dtype=torch.int8)
     probe[0], probe[1] = -128, 127
     probe = probe.to(device)
-    floats = probe.float()
 
     def is_exact(rows: int, columns: int, depth: int) -> bool:
         a, b = probe[:rows, :depth], probe[:columns, :depth]
         return torch.equal(int8_products(a, b).double(), a.double() @ b.double().T)
 
+    def gain(rows: int) -> float:
+        a, floats = probe[:rows], probe[:rows].float()
+        return _seconds(lambda: floats @ floats.T) / _seconds(lambda: int8_products(a, a))
+
     try:
-        if not all(is_exact(*shape) for shape in ((128, 128, 512), (3, 37, 301), (1, 2, 1), (5, 1, 9))):
+        # The small trial spares a hopelessly slow processor the large one.
+        if device.type == "cpu" and (gain(32) < 1 / 5 or gain(128) < INT8_LEAST_GAIN):
             return False
+        return all(is_exact(*shape) for shape in ((128, 128, 1024), (3, 37, 301), (1, 2, 1), (5, 1, 9)))
     except RuntimeError:  # not built for this device
         return False
-    if device.type != "cpu":
-        return True
-    return INT8_LEAST_GAIN * _seconds(lambda: int8_products(probe, probe)) < _seconds(lambda: floats @ floats.T)
 
 
 def _seconds(work: Callable[[], object]) -> float:

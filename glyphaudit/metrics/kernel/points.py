@@ -33,6 +33,7 @@ class Points:
     stored: Array
     images: bool = False
     selection: Indices | None = None
+    depth: range | None = None  # the coordinates that count, if not all do
     _derived: dict[Hashable, object] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -63,7 +64,7 @@ class Points:
 
     @property
     def dimension(self) -> int:
-        return math.prod(self.stored.shape[1:])
+        return math.prod(self.stored.shape[1:]) if self.depth is None else len(self.depth)
 
     def require_shape_of(self, other: "Points") -> None:
         """Flat rows match any shape of their size; channels first and channels last do not match."""
@@ -74,13 +75,20 @@ class Points:
 
     def take(self, rows: Rows) -> "Points":
         """The points that a slice, indices or a mask select. Nothing is copied."""
-        if isinstance(rows, slice) and self.selection is None:
+        if self.selection is not None:
+            taken = replace(self, selection=self.selection[rows])
+        elif isinstance(rows, slice):
             taken = replace(self, stored=self.stored[rows])
         else:
-            taken = replace(self, selection=(np.arange(len(self)) if self.selection is None else self.selection)[rows])
+            rows = np.array(rows)
+            taken = replace(self, selection=np.arange(len(self))[rows] if rows.dtype == np.bool_ else rows)
         if not len(taken):
             raise InputError("The selection holds no points. Select at least one.")
         return taken
+
+    def across(self, depth: slice) -> "Points":
+        """The same points, with only a run of their coordinates."""
+        return self if depth == slice(None) else replace(self, depth=range(self.dimension)[depth])
 
     def sample(self, count: int) -> "Points":
         """At most `count` of the points, always the same ones. Only speed may depend on which they are."""
@@ -94,7 +102,13 @@ class Points:
 
     def read(self, rows: Rows) -> Array:
         """Flat rows as they are stored."""
-        return self.stored[rows if self.selection is None else self.selection[rows]].reshape(-1, self.dimension)
+        rows = rows if self.selection is None else self.selection[rows]
+        if self.depth is None:
+            return self.stored[rows].reshape(-1, self.dimension)
+        if self.stored.ndim == 2 or self.stored[0].flags.c_contiguous:
+            return self.stored.reshape(len(self.stored), -1)[rows, self.depth.start : self.depth.stop]
+        coordinates = np.unravel_index(self.depth, self.stored.shape[1:])  # flattening would copy the whole array
+        return np.asarray(self.stored[np.arange(len(self.stored))[rows, None], *coordinates])
 
     def values(self, rows: Rows = slice(None)) -> Floats:
         """A new matrix of the rows' coordinates. These define the distances; all else is a faster route to them."""
@@ -102,8 +116,7 @@ class Points:
         values = stored.astype(np.float64)
         if self.images and stored.dtype == np.uint8:
             values /= WHITE
-        elif self.images and stored.dtype == np.float32:
-            # Otherwise a float32 copy of an 8-bit image would lie a rounding error away from it.
+        elif self.rounds_levels:
             levels = np.rint(stored * WHITE)
             np.divide(levels, WHITE, out=values, where=levels / WHITE == stored, dtype=np.float64)
         return values
@@ -112,6 +125,11 @@ class Points:
         """The rows of a set that has `white`, as whole numbers."""
         stored = self.read(rows)
         return stored if stored.dtype == np.uint8 else np.rint(stored * self._unit).astype(np.uint8)
+
+    @property
+    def rounds_levels(self) -> bool:
+        """Whether k / 255 is stored rounded. Read as stored, a copy of an 8-bit image would not be at distance 0."""
+        return self.images and self.stored.dtype == np.float32
 
     @property
     def _unit(self) -> int:
@@ -154,3 +172,17 @@ class Points:
         if key not in self._derived:
             self._derived[key] = derive()
         return cast(Derived, self._derived[key])
+
+
+def on_one_scale(first: PointsLike, second: PointsLike) -> tuple[Points, Points]:
+    """Two sets that a figure compares. Refuses bytes against values in [0, 1], which is never what was meant."""
+    sets = Points.of(first), Points.of(second)
+    sets[0].require_shape_of(sets[1])
+    for raw, other in (sets, sets[::-1]):
+        is_bytes = raw.stored.dtype == np.uint8 and not raw.images
+        if is_bytes and (other.images or other.magnitude <= 1) and raw.sample(64).values().max() > 1:
+            raise InputError(
+                "One set is uint8, from 0 to 255, and the other lies within [-1, 1]."
+                " Pass both through Points.of_images, which reads uint8 as value / 255."
+            )
+    return sets

@@ -1,9 +1,9 @@
 """The pass over the pairs that may lie within a limit per query. Neighbours and balls are reductions of it."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Generic, NamedTuple, Protocol, TypeVar
+import threading
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -11,22 +11,23 @@ import torch
 from glyphaudit.metrics.kernel import selection
 from glyphaudit.metrics.kernel.arithmetic import Arithmetic, Centred, Operand, arithmetic_for, rough_floats_suffice
 from glyphaudit.metrics.kernel.points import Array, Floats, Indices, Points
-from glyphaudit.metrics.kernel.sharding import rank_count, spans, stream_blocks
-from glyphaudit.metrics.kernel.sketch import Cell, Index, index_of
+from glyphaudit.metrics.kernel.sharding import map_blocks, rank_count, spans, stream_blocks
+from glyphaudit.metrics.kernel.sketch import Index, index_of
 from glyphaudit.metrics.kernel.tiles import TileShape
 from glyphaudit.metrics.resources import current
 
 Result_co = TypeVar("Result_co", covariant=True)
 Result = TypeVar("Result")
+Part = TypeVar("Part")
 
 LEAST_INDEXED_QUERIES = 512  # with fewer, building an index costs more than it saves
 LEAST_INDEXED_REFERENCES = 2048
-THREADS_PER_RANK = 4  # assumed when sharded, because ranks must cut their blocks alike
-UNDECIDED_SHARE = 0.02  # of a float32 tile; past this, a float64 tile is cheaper than settling pairs one by one
+SPARSE_SHARE = 0.18  # of a tile; fewer pairs than this are cheaper to multiply one by one
+UNDECIDED_SHARE = 0.02  # of a float32 tile; past this, a float64 tile is cheaper than settling its pairs
 
 
 class Candidates(NamedTuple):
-    """Pairs, with bounds on their raw squared distances."""
+    """Pairs, with bounds on their raw squared distances. A query's pairs are offered next to each other."""
 
     queries: Indices  # within the block
     references: Indices
@@ -56,7 +57,7 @@ class Search:
     def __init__(self, queries: Points, references: Points) -> None:
         self.queries, self.references = queries, references
         self.arithmetic = arithmetic_for(queries, references, rough=True)
-        self.shape = TileShape.within_budget(queries.dimension, self.arithmetic)
+        self.shape = TileShape.within_budget(self.arithmetic)
 
     def settle(self, block: slice, candidates: Candidates) -> Floats:
         """The candidates' exact raw squared distances."""
@@ -70,22 +71,19 @@ class Search:
         index = self._index()
 
         def search(block: slice) -> Result:
-            scan = _Scan(self, block, collector_for(block))
+            collector = collector_for(block)
+            scan = _Scan(self, self.queries.take(block), collector)
             if index:
                 scan.cells(index)
             else:
                 scan.everything()
-            return scan.collector.result()
+            return collector.result()
 
-        ranks = rank_count()
-        lanes = THREADS_PER_RANK if ranks > 1 else torch.get_num_threads()
-        lanes = 1 if current().device.type == "cuda" else min(lanes, self.shape.workers)
-        query_bytes = self.queries.dimension * self.arithmetic.value_bytes + 256 * kept + 1024
-        affordable = max(self.shape.rows, current().memory // 4 // lanes // query_bytes)
-        # Each block reads all the references, so blocks are as few as keep every lane equally busy.
-        count = lanes * ranks * math.ceil(len(self.queries) / (affordable * lanes * ranks))
-        blocks = spans(len(self.queries), max(self.shape.rows, math.ceil(len(self.queries) / count)))
-        return list(stream_blocks(search, blocks, label, lanes))
+        # Each block reads all the references, so blocks are as few as the budget and the ranks allow.
+        query_bytes = self.arithmetic.row_bytes + 256 * kept + 1024
+        affordable = max(self.shape.rows, current().memory // 3 // query_bytes)
+        count = rank_count() * math.ceil(len(self.queries) / (affordable * rank_count()))
+        return map_blocks(search, spans(len(self.queries), math.ceil(len(self.queries) / count)), label)
 
     def _index(self) -> Index | None:
         if len(self.queries) < LEAST_INDEXED_QUERIES or len(self.references) < LEAST_INDEXED_REFERENCES:
@@ -95,81 +93,118 @@ class Search:
         return index_of(self.references, self.shape.columns)
 
 
-@dataclass
-class _Scan(Generic[Result]):
-    """One block of queries on its way through the references."""
+class _Scan:
+    """One block of queries on its way through the references, which are divided among threads.
 
-    search: Search
-    block: slice
-    collector: Collector[Result]
+    A thread may read a limit that another is about to lower. That costs work, never a pair.
+    """
 
-    def __post_init__(self) -> None:
-        self._queries = self.search.queries.take(self.block)
-        self._operand = self.search.arithmetic.operand(self._queries, slice(None))
+    def __init__(self, search: Search, queries: Points, collector: Collector[object]) -> None:
+        self._queries, self._references, self._collector = queries, search.references, collector
+        self._arithmetic, self._shape = search.arithmetic, search.shape
+        self._operand = search.arithmetic.operand(queries)
+        self._offering = threading.Lock()
 
     def everything(self) -> None:
-        search, everyone = self.search, np.arange(len(self._queries))
-        for columns in spans(len(search.references), search.shape.columns):
+        everyone = np.arange(len(self._queries))
+
+        def visit(columns: slice) -> None:
             b, references = (
-                search.arithmetic.operand(search.references, columns),
+                self._arithmetic.operand(self._references.take(columns)),
                 np.arange(columns.start, columns.stop),
             )
-            for rows in spans(len(everyone), 2 * search.shape.rows):
-                self._compare(search.arithmetic, self._operand[rows], everyone[rows], b, references)
+            for rows in spans(len(everyone), 2 * self._shape.rows):
+                self._compare(self._arithmetic, self._operand[rows], everyone[rows], b, references)
+
+        self._on_threads(visit, spans(len(self._references), self._shape.columns), "all pairs")
 
     def cells(self, index: Index) -> None:
-        sketches = index.projection.sketch(self._queries)
-        table, leading, limits = sketches.as_queries(), index.leading(sketches), self.collector.limits
-        homes = np.full(len(table), -1)
-        if self.collector.nearest:  # a query's own cell gives it a limit that is nearly final
-            homes = index.homes(sketches)
-            for number, cell in enumerate(index.cells):
-                self._compare_cell(np.flatnonzero(homes == number), cell)
-        for number, cell in enumerate(index.cells):
-            reach = limits * ((1 + 1e-9) / self.search.arithmetic.divisor**2)
-            near = np.flatnonzero((index.gaps(leading, cell) <= np.sqrt(reach) + sketches.blur) & (homes != number))
-            bounds = np.empty(len(near))
-            for part in spans(len(near), 2 * self.search.shape.rows):
-                bounds[part] = (table.index_select(0, torch.from_numpy(near[part])) @ cell.table.T).amin(1).numpy()
-            self._compare_cell(near[bounds + sketches.norms[near] <= reach[near]], cell)
+        sketches, arithmetic = index.projection.sketch(self._queries), self._arithmetic
+        table, leading = sketches.as_queries(), sketches.leading()
+        # A query's own cell gives it a limit that is nearly final, so that cell comes first.
+        homes = index.homes(sketches) if self._collector.nearest else np.full(len(table), -1)
+        to_caller_units = (1 + 1e-9) / arithmetic.divisor**2
 
-    def _compare_cell(self, queries: Indices, cell: Cell) -> None:
-        if len(queries):
-            arithmetic = self.search.arithmetic
-            b = arithmetic.operand(self.search.references, cell.members)
-            for part in spans(len(queries), self.search.shape.rows):
-                self._compare(arithmetic, self._operand[queries[part]], queries[part], b, cell.members)
+        def visit_home(number: int) -> None:
+            residents, members = np.flatnonzero(homes == number), index.cells[number].members
+            b = arithmetic.operand(self._references.take(members))
+            for part in spans(len(residents), self._shape.rows):
+                self._compare(arithmetic, self._operand[residents[part]], residents[part], b, members)
+
+        def visit(number: int) -> None:
+            cell, reach, b = index.cells[number], self._collector.limits * to_caller_units, None
+            near = np.flatnonzero((cell.gaps(leading) <= np.sqrt(reach) + sketches.blur) & (homes != number))
+            for part in spans(len(near), 4 * self._shape.rows):
+                queries = near[part]
+                bounds = table.index_select(0, torch.from_numpy(queries)) @ cell.table
+                ceilings = reach[queries] - sketches.norms[queries]
+                hit, bounds = selection.rows_reaching(bounds, ceilings)
+                if len(hit):
+                    b = b or arithmetic.operand(self._references.take(cell.members))
+                    self._compare_some(queries[hit], b, cell.members, selection.at_most(bounds, ceilings[hit]))
+
+        self._on_threads(visit_home, np.unique(homes[homes >= 0]).tolist(), "own cells")
+        self._on_threads(visit, range(len(index.cells)), "other cells")
+
+    def _on_threads(self, visit: Callable[[Part], None], parts: Sequence[Part], label: str) -> None:
+        list(stream_blocks(visit, parts, label, self._shape.workers))
+
+    def _compare_some(self, queries: Indices, b: Operand, references: Indices, wanted: torch.Tensor) -> None:
+        """Offer the collector what it needs from the entries of a tile that the sketches could not rule out."""
+        arithmetic, a = self._arithmetic, self._operand[queries]
+        if arithmetic.dtype == torch.int8 or selection.count(wanted) > SPARSE_SHARE * wanted.numel():
+            self._compare(arithmetic, a, queries, b, references)
+            return
+        rows, columns, _ = selection.entries(wanted, wanted)
+        bounds = _Bounds(arithmetic, a, b)
+        scores = arithmetic.scores(a, b, bounds.offsets, (rows, columns)).numpy()
+        within = np.flatnonzero(scores <= (self._collector.limits[queries] - bounds.bases)[rows])
+        rows, columns = rows[within], columns[within]
+        self._offer(Candidates(queries[rows], references[columns], *bounds.of(scores[within], rows, columns)))
 
     def _compare(self, arithmetic: Arithmetic, a: Operand, queries: Indices, b: Operand, references: Indices) -> None:
-        """Offer the collector what it needs from one tile. A score plus its row's base is a lower bound."""
-        error, nearest, limits = arithmetic.error, self.collector.nearest, self.collector.limits[queries]
-        scores = arithmetic.scores(a.values, b.values, b.norms * (1 - error) if error else b.norms)
-        a_norms, b_norms = (selection.to_numpy(side.norms).astype(np.float64) for side in (a, b))
-        bases = a_norms * (1 - error) - arithmetic.underflow
-        least = selection.kth_smallest(scores, 1)
-        hit = np.flatnonzero(least <= limits - bases)
+        """Offer the collector what it needs from one whole tile."""
+        bounds, nearest = _Bounds(arithmetic, a, b), self._collector.nearest
+        ceilings = self._collector.limits[queries] - bounds.bases
+        hit, scores = selection.rows_reaching(arithmetic.scores(a, b, bounds.offsets), ceilings)
         if not len(hit):
             return
-        if len(hit) < len(queries):
-            scores = scores.index_select(0, torch.from_numpy(hit).to(scores.device))
-        queries, ceilings, bases, a_norms = queries[hit], (limits - bases)[hit], bases[hit], a_norms[hit]
-
-        def width(a_norms: Floats, b_norms: Floats) -> Floats:
-            return 2 * (error * (a_norms + b_norms) + arithmetic.underflow)
-
-        mask = selection.at_most(scores, ceilings)
+        mask = selection.at_most(scores, ceilings[hit])
         if nearest and nearest <= len(references) and selection.count(mask) > 2 * nearest * len(hit):
-            enough = selection.kth_smallest(scores, nearest) + width(a_norms, b_norms.max())
-            ceilings = np.minimum(ceilings, enough)
-            mask = selection.at_most(scores, ceilings)
+            ceilings[hit] = np.minimum(ceilings[hit], selection.kth_smallest(scores, nearest) + bounds.widest(hit))
+            mask = selection.at_most(scores, ceilings[hit])
         rows, columns, found = selection.entries(scores, mask)
-        lower = found + bases[rows]
-        upper = lower + width(a_norms[rows], b_norms[columns]) if error else lower
+        rows = hit[rows]
+        lower, upper = bounds.of(found, rows, columns)
+
         if isinstance(arithmetic, Centred) and arithmetic.dtype == torch.float32:
-            undecided = np.count_nonzero(upper > (ceilings + bases)[rows]) - (nearest or 1) * len(hit)
-            if undecided > UNDECIDED_SHARE * len(a.values) * len(references):
-                finer = Centred(arithmetic.centre, torch.float64, scores.device)
-                a, b = finer.operand(self._queries, queries), finer.operand(self.search.references, references)
+            undecided = np.count_nonzero(upper > (ceilings + bounds.bases)[rows]) - (nearest or 1) * len(hit)
+            if undecided > UNDECIDED_SHARE * len(queries) * len(references):
+                finer, queries = Centred(arithmetic.centre, torch.float64, scores.device), queries[hit]
+                a, b = finer.operand(self._queries.take(queries)), finer.operand(self._references.take(references))
                 self._compare(finer, a, queries, b, references)
                 return
-        self.collector.offer(Candidates(queries[rows], references[columns], lower, upper))
+        self._offer(Candidates(queries[rows], references[columns], lower, upper))
+
+    def _offer(self, candidates: Candidates) -> None:
+        with self._offering:
+            self._collector.offer(candidates)
+
+
+class _Bounds:
+    """With these offsets, a score plus its row's base is a lower bound on the raw squared distance."""
+
+    def __init__(self, arithmetic: Arithmetic, a: Operand, b: Operand) -> None:
+        a_norms, b_norms = (selection.to_numpy(side.norms).astype(np.float64) for side in (a, b))
+        self._row_errors = arithmetic.error * a_norms + arithmetic.underflow
+        self._column_errors = arithmetic.error * b_norms
+        self.offsets = b.norms * (1 - arithmetic.error) if arithmetic.error else b.norms
+        self.bases: Floats = a_norms - self._row_errors
+
+    def of(self, scores: Array, rows: Indices, columns: Indices) -> tuple[Floats, Floats]:
+        lower = scores + self.bases[rows]
+        return lower, lower + 2 * (self._row_errors[rows] + self._column_errors[columns])
+
+    def widest(self, rows: Indices) -> Floats:
+        """The most by which an upper bound of each row exceeds its lower bound."""
+        return np.asarray(2 * (self._row_errors[rows] + self._column_errors.max()))

@@ -22,6 +22,12 @@ def at_most(tile: torch.Tensor, limits: Array) -> torch.Tensor:
     return torch.from_numpy(tile.numpy() <= ceiling.numpy()[:, None])
 
 
+def rows_reaching(tile: torch.Tensor, limits: Array) -> tuple[Indices, torch.Tensor]:
+    """The rows with an entry that does not exceed their limit: their numbers and their entries."""
+    rows = np.flatnonzero(to_numpy(tile.amin(1)) <= limits)
+    return rows, tile if len(rows) == len(limits) else tile.index_select(0, torch.from_numpy(rows).to(tile.device))
+
+
 def count(mask: torch.Tensor) -> int:
     return int(mask.count_nonzero() if mask.is_cuda else np.count_nonzero(mask.numpy()))
 

@@ -80,6 +80,9 @@ def _on_threads(run: Callable[[Block], Result], blocks: Sequence[Block], workers
 @contextmanager
 def _single_threaded_torch() -> Iterator[None]:
     threads = torch.get_num_threads()
+    if threads == 1:
+        yield
+        return
     torch.set_num_threads(1)
     try:
         yield

@@ -10,16 +10,17 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from glyphaudit.metrics.kernel.arithmetic import FLOAT32_DEPTH, Centred, centre_of, squared_norms
+from glyphaudit.metrics.kernel.arithmetic import Centred, centre_of, squared_norms
 from glyphaudit.metrics.kernel.points import Array, Floats, Indices, Points
 from glyphaudit.metrics.kernel.sharding import spans, stream_blocks
+from glyphaudit.metrics.kernel.tiles import TileShape
 from glyphaudit.metrics.resources import current, using
 
 MOST_COMPONENTS = 94  # with ρ and the norm, a multiple of the vector width
-LEAST_COMPONENTS = 8
-BOX_COMPONENTS = 12
-CELL_POINTS = 256
-FITTING_POINTS = 1024
+BOX_COMPONENTS = 8
+CELL_POINTS = 512
+FITTING_POINTS = 1536
+PROBING_POINTS = 256
 LEAST_CAPTURED_VARIANCE = 0.6  # below this the spectrum is too flat for the bounds to pay
 
 
@@ -33,6 +34,10 @@ class Sketches:
     @property
     def norms(self) -> Array:
         return self.table[:, -1]
+
+    def leading(self) -> Array:
+        """The components that cells are cut along, one column per point."""
+        return np.ascontiguousarray(self.table[:, :BOX_COMPONENTS].T)
 
     def as_queries(self) -> torch.Tensor:
         """Rows whose dot product with a row of a table, plus their own norm, is the bound."""
@@ -55,28 +60,34 @@ class Projection:
         table = np.empty((len(points), components + 2), np.float32)
 
         def fill(rows: slice) -> None:
-            centred = self.centring.operand(points, rows)
-            depths = spans(points.dimension, FLOAT32_DEPTH)
-            projected = torch.stack([centred.values[:, depth] @ self.basis[depth] for depth in depths]).sum(0)
+            centred = self.centring.operand(points.take(rows))
+            projected = torch.zeros((len(centred), components), dtype=torch.float32)
+            for slab, depth in zip(self.centring.slabs(centred), self.centring.depths, strict=True):
+                projected += slab @ self.basis[depth]
             residuals = centred.norms * (1 + slack) - squared_norms(projected) + self.centring.underflow
             table[rows, :-2] = projected.numpy()
             table[rows, -2] = residuals.sqrt().numpy()
             table[rows, -1] = (centred.norms * (1 - slack) - self.centring.underflow).numpy()
 
-        row_bytes = 4 * points.dimension
-        rows = min(512, max(1, current().memory // 8 // row_bytes))
-        workers = max(1, current().memory // 4 // (rows * row_bytes))
+        shape = TileShape.within_budget(self.centring)
         with using(sharded=False):  # every rank needs the whole table, and may decide against one on its own
-            list(stream_blocks(fill, spans(len(points), rows), "Sketching", workers))
+            list(stream_blocks(fill, spans(len(points), shape.rows), "Sketching", shape.workers))
         return Sketches(table, 2 * blur * np.sqrt(np.abs(table[:, -1]) + 2 * self.centring.underflow, dtype=np.float64))
 
 
 @dataclass(frozen=True)
 class Cell:
     members: Indices
-    table: torch.Tensor
-    low: Floats  # a box around the members' true leading components
-    high: Floats
+    table: torch.Tensor  # one column per member
+    low: Array  # the box around the members' leading components
+    high: Array
+    blur: float
+
+    def gaps(self, leading: Array) -> Floats:
+        """Lower bounds on the distances from points with these leading components, one column each, to the members."""
+        outside = np.clip(leading, self.low[:, None], self.high[:, None])
+        outside -= leading
+        return np.asarray(np.sqrt(np.einsum("ij,ij->j", outside, outside), dtype=np.float64) * (1 - 1e-5) - self.blur)
 
 
 class Index:
@@ -85,15 +96,14 @@ class Index:
     def __init__(self, references: Points, projection: Projection, cell_points: int) -> None:
         self.projection = projection
         sketches = projection.sketch(references)
-        self._box = min(BOX_COMPONENTS, projection.basis.shape[1])
-        leading = np.ascontiguousarray(sketches.table[:, : self._box].T)
+        leading = sketches.leading()
         self._tree: list[tuple[int, float]] = []
         groups = self._split(leading, cell_points)
         self.cells = []
         for members in groups:
             corners, blur = leading[:, members], sketches.blur[members].max()
-            table = torch.from_numpy(sketches.table[members])
-            self.cells.append(Cell(members, table, corners.min(1) - blur, corners.max(1) + blur))
+            table = torch.from_numpy(sketches.table[members]).T.contiguous()
+            self.cells.append(Cell(members, table, corners.min(1), corners.max(1), blur))
 
     def _split(self, leading: Array, cell_points: int) -> list[Indices]:
         """Halve every group at the median of its widest component, level by level, as a k-d tree in heap order."""
@@ -118,15 +128,6 @@ class Index:
                 nodes = 2 * nodes + 1 + (queries.table[np.arange(len(nodes)), axes[nodes]] >= medians[nodes])
         return nodes - len(self._tree)
 
-    def leading(self, queries: Sketches) -> Floats:
-        return np.ascontiguousarray(queries.table[:, : self._box].T, np.float64)
-
-    @staticmethod
-    def gaps(leading: Floats, cell: Cell) -> Floats:
-        """Each query's distance from the cell's box."""
-        outside = leading - np.minimum(np.maximum(leading, cell.low[:, None]), cell.high[:, None])
-        return np.asarray(np.sqrt(np.einsum("ij,ij->j", outside, outside)))
-
 
 def index_of(references: Points, most_cell_points: int) -> Index | None:
     """None where the spectrum is too flat, or the memory budget too small, for an index to help."""
@@ -136,17 +137,27 @@ def index_of(references: Points, most_cell_points: int) -> Index | None:
         fitting = min(FITTING_POINTS, len(references) * 3 // 4, memory // 4 // (4 * references.dimension))
         affordable = min(memory // 2 // (8 * len(references)) - 2, memory // 4 // (24 * references.dimension))
         components = min(MOST_COMPONENTS, references.dimension // 4, fitting // 2, affordable)
-        if components < LEAST_COMPONENTS:
+        if components < BOX_COMPONENTS:
             return None
         centring = Centred(centre_of(references), torch.float32, torch.device("cpu"))
-        sample = centring.operand(references.sample(fitting * 4 // 3), slice(None))
-        basis = _principal_axes(sample.values[:fitting], components)
-        unseen = sample[fitting:]
-        if not squared_norms(unseen.values @ basis).sum() > LEAST_CAPTURED_VARIANCE * unseen.norms.sum():
+        probing = min(PROBING_POINTS, fitting // 3)
+        sample = references.sample(probing + fitting)
+        probe = centring.convert(sample.take(slice(probing)))
+        enough = LEAST_CAPTURED_VARIANCE * float(squared_norms(probe).mean())
+        if _most_captured(probe, components) <= enough:
+            return None
+        basis = _principal_axes(centring.convert(sample.take(slice(probing, None))), components)
+        if squared_norms(probe @ basis).mean() <= enough:
             return None
         return Index(references, Projection(centring, basis), min(CELL_POINTS, most_cell_points))
 
     return references.remember(("index", memory, most_cell_points), build)
+
+
+def _most_captured(sample: torch.Tensor, components: int) -> float:
+    """m eigenvalues sum to at most √(m tr Σ²), and tr Σ² is the mean squared dot product of two different points."""
+    products = (sample @ sample.T).double().fill_diagonal_(0)
+    return float((components * products.square().sum() / (len(sample) * (len(sample) - 1))).sqrt())
 
 
 def _principal_axes(sample: torch.Tensor, components: int) -> torch.Tensor:
@@ -154,8 +165,7 @@ def _principal_axes(sample: torch.Tensor, components: int) -> torch.Tensor:
     sample = sample / sample.abs().max().clamp(min=torch.finfo(sample.dtype).tiny)
     axes = sample[:components].T
     for _ in range(2):
-        axes = torch.linalg.qr((sample.T @ (sample @ axes)).double()).Q
-        exact_axes, axes = axes, axes.float()
-    projected = (sample @ axes).double()
-    widest_first: torch.Tensor = exact_axes @ torch.linalg.eigh(projected.T @ projected).eigenvectors.flip(1)
+        axes = torch.linalg.qr((sample.T @ (sample @ axes.float())).double()).Q
+    projected = (sample @ axes.float()).double()
+    widest_first: torch.Tensor = axes @ torch.linalg.eigh(projected.T @ projected).eigenvectors.flip(1)
     return widest_first.float()

@@ -17,7 +17,7 @@ from glyphaudit.metrics.resources import current
 
 Result = TypeVar("Result")
 
-TILE_ROWS = {"cpu": 512, "cuda": 4096}  # a tile has twice as many columns
+TILE_ROWS = {"cpu": 504, "cuda": 4096}  # with twice as many columns; a power of two would alias in a CPU's caches
 LEAST_TILE_ROWS = 8
 ENTRY_BYTES = 24  # of a tile and of a reduction's temporaries
 ACCURACY = 1e-7  # relative, guaranteed, of a float tile's entries; they are typically a million times better
@@ -31,9 +31,9 @@ class TileShape:
     workers: int  # how many tiles half of the memory budget holds at once
 
     @classmethod
-    def within_budget(cls, dimension: int, arithmetic: Arithmetic) -> "TileShape":
+    def within_budget(cls, arithmetic: Arithmetic) -> "TileShape":
         def footprint(rows: int) -> int:
-            return 2 * rows * rows * ENTRY_BYTES + 3 * rows * dimension * arithmetic.value_bytes
+            return 2 * rows * rows * ENTRY_BYTES + 3 * rows * arithmetic.row_bytes
 
         memory, rows = current().memory, TILE_ROWS[current().device.type]
         while rows > LEAST_TILE_ROWS and footprint(rows) > memory // 2:
@@ -78,7 +78,7 @@ class Tiling:
         self._left, self._right = rows, rows if columns is None else columns
         self._symmetric, self._fill = columns is None, fill
         self.arithmetic = arithmetic_for(self._left, self._right)
-        self.shape = TileShape.within_budget(rows.dimension, self.arithmetic)
+        self.shape = TileShape.within_budget(self.arithmetic)
         self._resident: Operand | None = None
 
     def among(self, rows: Indices) -> "Tiling":
@@ -90,19 +90,18 @@ class Tiling:
 
     def reduce(self, reduce: Callable[[slice, Iterator[Tile]], Result], label: str) -> Iterator[Result]:
         blocks = spans(len(self._left), self.shape.rows)
-        right_bytes = len(self._right) * self._right.dimension * self.arithmetic.value_bytes
-        if len(blocks) > 1 and right_bytes <= current().memory // 2:
-            self._resident = self.arithmetic.operand(self._right, slice(None))
+        if len(blocks) > 1 and len(self._right) * self.arithmetic.row_bytes <= current().memory // 2:
+            self._resident = self.arithmetic.operand(self._right)
         return stream_blocks(lambda rows: reduce(rows, self.tiles(rows)), blocks, label, self.shape.workers)
 
     def tiles(self, rows: slice) -> Iterator[Tile]:
         """The tiles of one block of rows, from left to right."""
-        a = self.arithmetic.operand(self._left, rows)
+        a = self.arithmetic.operand(self._left.take(rows))
         for columns in spans(len(self._right), self.shape.columns, rows.start if self._symmetric else 0):
-            b = self._resident[columns] if self._resident else self.arithmetic.operand(self._right, columns)
+            b = self._resident[columns] if self._resident else self.arithmetic.operand(self._right.take(columns))
             raw = self.arithmetic.squared(a, b)
             if self.arithmetic.error:
-                _repair(raw, self.arithmetic, a, b, self._left.take(rows), self._right.take(columns))
+                _repair(raw, self.arithmetic, a, b)
             on_diagonal = self._symmetric and columns.start == rows.start
             yield Tile(rows, columns, raw, self.arithmetic.divisor, self._fill, on_diagonal)
 
@@ -111,7 +110,7 @@ def _doubtful(raw: torch.Tensor, arithmetic: Arithmetic, a: Operand, b: Operand)
     return raw < (a.norms[:, None] + b.norms) * (arithmetic.error / ACCURACY)
 
 
-def _repair(raw: torch.Tensor, arithmetic: Arithmetic, a: Operand, b: Operand, left: Points, right: Points) -> None:
+def _repair(raw: torch.Tensor, arithmetic: Arithmetic, a: Operand, b: Operand) -> None:
     """Recompute what cancellation may have spoilt: the entries of points far nearer each other than the centre."""
     if (raw.amin(1) >= (a.norms + b.norms.max()) * (arithmetic.error / ACCURACY)).all():
         return
@@ -123,15 +122,15 @@ def _repair(raw: torch.Tensor, arithmetic: Arithmetic, a: Operand, b: Operand, l
         member = int(counts.argmax())
         columns = np.flatnonzero(doubtful[member])
         rows = np.flatnonzero(doubtful[:, columns].any(1))
-        local = Centred(left.values(slice(member, member + 1))[0], torch.float64, raw.device)
-        near_a, near_b = local.operand(left, rows), local.operand(right, columns)
+        local = Centred(a.points.values(slice(member, member + 1))[0], torch.float64, raw.device)
+        near_a, near_b = local.operand(a.points.take(rows)), local.operand(b.points.take(columns))
         better, block = local.squared(near_a, near_b), np.ix_(rows, columns)
         values[block] = np.where(doubtful[block], to_numpy(better), values[block])
         doubtful[block] &= to_numpy(_doubtful(better, local, near_a, near_b))
         counts[rows] = doubtful[rows].sum(1)
         counts[member] = 0
     i, j = np.nonzero(doubtful)
-    values[i, j] = arithmetic.exact(left, i, right, j)
+    values[i, j] = arithmetic.exact(a.points, i, b.points, j)
     raw.copy_(torch.from_numpy(values))
 
 
