@@ -1,0 +1,83 @@
+"""A Hugging Face model card: YAML that the Hub reads, then Markdown."""
+
+import math
+
+import yaml
+
+from glyphaudit.errors import InputError
+from glyphaudit.records.catalogue import CATALOGUE
+from glyphaudit.records.touch_rule import NOT_EXCLUDED
+from glyphaudit.report import wording
+from glyphaudit.report.audit import Audit
+from glyphaudit.report.licences import data_behind
+from glyphaudit.report.remarks import remarks
+from glyphaudit.report.selection import SampleSet, by_model
+from glyphaudit.report.templating import render_markdown
+from glyphaudit.report.wording import printable
+
+TASK = "unconditional-image-generation"
+# The SPDX ids that the Hub knows in lower case. It takes any other licence as "other", with a name.
+HUB_LICENCES = frozenset(
+    """apache-2.0 mit bsd-2-clause bsd-3-clause isc unlicense mpl-2.0 cc0-1.0 cc-by-2.0 cc-by-3.0 cc-by-4.0
+    cc-by-sa-3.0 cc-by-sa-4.0 cc-by-nc-2.0 cc-by-nc-3.0 cc-by-nc-4.0 cc-by-nd-4.0 cc-by-nc-nd-4.0 cc-by-nc-sa-4.0
+    cdla-permissive-2.0""".split()  # noqa: SIM905
+)
+
+
+def model_card(audit: Audit, licence: str | None) -> str:
+    """`licence` is the model's, where no record states one: the data's licence is not the model's."""
+    sets, *others = by_model(audit.selection.subjects)
+    if others:
+        names = wording.quoted(seeds[0].candidate.model.name for seeds in [sets, *others])
+        raise InputError(f"A card is about one model, and the evaluation has {names}. Name one of them.")
+    model = sets[0].candidate.model
+    licence = licence or model.licence
+    metadata = {
+        **_hub_licence(licence),
+        "pipeline_tag": TASK,
+        "tags": ["glyphaudit", *["touch-rule-broken"] * bool(audit.broken_rules)],
+        "datasets": [printable(data.name) for data in model.data],
+        "model-index": [{"name": printable(model.name), "results": [_result(audit, each) for each in sets]}],
+    }
+    text = render_markdown(
+        "card.md.j2",
+        audit=audit,
+        sets=sets,
+        model=model,
+        licence=licence,
+        data=data_behind(sets[0]),
+        remarks=remarks(audit),
+        NOT_EXCLUDED=NOT_EXCLUDED,
+    )
+    return f"---\n{yaml.safe_dump(metadata, sort_keys=False, allow_unicode=True, width=math.inf)}---\n\n{text}"
+
+
+def _hub_licence(licence: str | None) -> dict[str, str]:
+    if not licence or licence.lower() in HUB_LICENCES:
+        return {"license": (licence or "unknown").lower()}
+    name = "".join(c if c.isascii() and (c.isalnum() or c == ".") else "-" for c in licence.lower())
+    return {"license": "other", "license_name": name}
+
+
+def _result(audit: Audit, samples: SampleSet) -> dict[str, object]:
+    name = printable(samples.evaluation.body.data.name)
+    metrics = [
+        {
+            "type": key,
+            "name": CATALOGUE[key].label + (f" ({kind})" if (kind := wording.qualifier(figure, key)) else ""),
+            "value": figure.value if math.isfinite(figure.value) else str(figure.value),
+            "args": {
+                "samples": printable(samples.name),
+                "interval": figure.interval and list(figure.interval),
+                "real": figure.real,
+                "standing": audit.standing(samples, key),
+            },
+        }
+        for key, figure in samples.figures.items()
+        if figure.value is not None
+    ]
+    return {
+        "task": {"type": TASK},
+        "dataset": {"name": name, "type": name, "split": samples.plan.split},
+        "metrics": metrics,
+    }

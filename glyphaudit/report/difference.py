@@ -1,0 +1,41 @@
+"""How a page differs from the one that its ledger gives: in its text, its charts or its images.
+
+A chart or an image counts as one only while it has exactly the form that the renderer writes, in which there is no
+room for a style, a link or a script. Anything else put in its place is a difference in the text.
+"""
+
+import re
+from dataclasses import dataclass
+from itertools import zip_longest
+
+_CHART = re.compile(
+    r'(?<=")>(?:<path class="[a-z ]*" d="[-\d. MLhz]*"/>|<text class="[a-z ]*" x="[-\d.]*" y="[-\d.]*">[^<>]*</text>)+'
+    r"</svg>"
+)
+_IMAGE = re.compile(r'<img src="data:image/png;base64,[A-Za-z0-9+/=]*"')
+NO_IMAGE = "data:image/png;base64,"  # the `src` of an image that could not be made again
+_BLANK = f'<img src="{NO_IMAGE}"'
+CONTEXT = 40
+
+
+@dataclass(frozen=True)
+class PageDifference:
+    text: str | None  # the first place where it differs, in words
+    charts: int = 0
+    images: int = 0
+    unchecked_images: int = 0
+
+
+def compare_pages(found: str, expected: str) -> PageDifference:
+    texts = [_IMAGE.sub(_BLANK, _CHART.sub("></svg>", page)) for page in (found, expected)]
+    if texts[0] != texts[1]:
+        at = next(index for index, (ours, theirs) in enumerate(zip_longest(*texts)) if ours != theirs)
+        start, line = max(at - CONTEXT // 2, 0), texts[0].count("\n", 0, at) + 1
+        has, should = (text[start : at + CONTEXT] for text in texts)
+        return PageDifference(f"line {line} has {has!r} where the ledger gives {should!r}")
+    # With equal texts, the images are in the same places. A chart may have been emptied.
+    charts = zip_longest(_CHART.findall(found), _CHART.findall(expected))
+    images = list(zip(_IMAGE.findall(found), _IMAGE.findall(expected), strict=True))
+    blank = sum(theirs == _BLANK for _, theirs in images)
+    changed = sum(theirs not in (ours, _BLANK) for ours, theirs in images)
+    return PageDifference(None, sum(ours != theirs for ours, theirs in charts), changed, blank)

@@ -1,0 +1,125 @@
+"""Which images a page shows. The choice needs only the ledger, so a reviewer without the data can repeat it.
+
+No test split is ever named here, and no image is chosen whose pixels are in one.
+"""
+
+import heapq
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from glyphaudit.records.base import sha256
+from glyphaudit.records.contract import Transform
+from glyphaudit.records.files import Images
+from glyphaudit.records.results import Suspect
+from glyphaudit.records.touches import with_test
+from glyphaudit.report.audit import Audit
+from glyphaudit.report.licences import why_closed
+from glyphaudit.report.selection import SampleSet
+
+LONGEST_SIDE = 96  # larger images are reduced
+PIXEL_BUDGET = 1_500_000  # values on one page: 2 MB in base64
+# Images in a grid, suspects and missing images, from which the most that fit the budget are taken.
+COUNTS = ((32, 12, 16), (16, 6, 8), (8, 3, 8), (8, 1, 0))
+
+
+@dataclass(frozen=True)
+class Picture:
+    images: Images
+    row: int
+    transform: Transform = field(default_factory=Transform)
+    affine: tuple[float, ...] | None = None
+    minus: "Picture | None" = None  # makes it the absolute difference of the two
+
+
+@dataclass(frozen=True)
+class Triptych:
+    sample: Picture
+    source: Picture
+    difference: Picture
+
+
+class Gallery:
+    def __init__(self, audit: Audit) -> None:
+        self._audit, self._featured = audit, audit.selection.featured
+
+    @cached_property
+    def withheld(self) -> str | None:
+        """Why the page has no images."""
+        options, history = self._audit.options, self._audit.history
+        if options.images is False:
+            return "they were turned off with --no-images"
+        closed = next(filter(None, (why_closed(history, each) for each in self._featured)), None)
+        if closed and not options.images:
+            return f"{closed}, and --images was not given"
+        return None if options.images_at_hand else "their files were not at hand"
+
+    def samples(self, of: SampleSet) -> list[Picture]:
+        return self._by_seed(of, of.candidate.samples, Transform())
+
+    def real(self, of: SampleSet) -> list[Picture]:
+        return self._by_seed(of, of.plan.splits["train"], of.evaluation.body.settings.transform)
+
+    def suspects(self, of: SampleSet) -> list[tuple[Suspect, Triptych | None]]:
+        return [(suspect, self._triptych(of, suspect)) for suspect in of.result.evidence.suspects[: self._counts[1]]]
+
+    def missing(self, of: SampleSet) -> list[Picture]:
+        if of.plan.split == "test":
+            return []
+        images, transform = of.plan.splits[of.plan.split], of.evaluation.body.settings.transform
+        pictures = (self._picture(images, row, transform) for row in of.result.evidence.missing_rows)
+        return [picture for picture in pictures if picture][: self._counts[2]]
+
+    def _by_seed(self, of: SampleSet, images: Images, transform: Transform) -> list[Picture]:
+        """A hash of the contract's seed and the row orders the rows, the same under every version of every library."""
+        seed = ascii(of.evaluation.body.settings.seed)
+        rows = (row for row, digest in enumerate(self._digests(images)) if digest not in self._test_digests)
+        chosen = heapq.nsmallest(self._counts[0], rows, key=lambda row: sha256(f"{seed}/{row}".encode()))
+        return [Picture(images, row, transform) for row in chosen]
+
+    def _triptych(self, of: SampleSet, suspect: Suspect) -> Triptych | None:
+        trains = dict(enumerate([of.plan.splits["train"], *of.plan.earlier_training]))
+        train, transform = trains.get(suspect.source_set), of.evaluation.body.settings.transform
+        sample = self._picture(of.candidate.samples, suspect.sample, Transform())
+        if not (sample and train and self._picture(train, suspect.source, transform)):
+            return None
+        source = Picture(train, suspect.source, transform, suspect.affine)
+        return Triptych(sample, source, Picture(sample.images, sample.row, minus=source))
+
+    def _picture(self, images: Images, row: int, transform: Transform) -> Picture | None:
+        digests = self._digests(images)
+        return (
+            Picture(images, row, transform) if row < len(digests) and digests[row] not in self._test_digests else None
+        )
+
+    def _digests(self, images: Images) -> list[str]:
+        """None may be shown of a set that only another ledger holds, as with a custodian's answer."""
+        if self.withheld or images.manifest not in self._recorded:
+            return []
+        return self._audit.images.manifest(images.manifest).digests
+
+    @cached_property
+    def _recorded(self) -> set[str]:
+        return {images.manifest for record in self._audit.history for images in record.body.image_sets()}
+
+    @cached_property
+    def _test_digests(self) -> frozenset[str]:
+        return digests_of_test(self._audit)
+
+    @cached_property
+    def _counts(self) -> tuple[int, int, int]:
+        sets = [images for each in self._featured for images in (each.candidate.samples, each.plan.splits["train"])]
+        _, height, width = self._featured[0].candidate.samples.found.shape
+        size = max(images.found.shape[0] for images in sets) * height * width // reduction(height, width) ** 2
+        for grid, suspects, missing in COUNTS:
+            if size * (grid + len(self._featured) * (grid + 3 * suspects + missing)) <= PIXEL_BUDGET:
+                break
+        return grid, suspects, missing
+
+
+def reduction(height: int, width: int) -> int:
+    return max(1, -(-max(height, width) // LONGEST_SIDE))
+
+
+def digests_of_test(audit: Audit) -> frozenset[str]:
+    manifests = (audit.images.manifest(dataset.body.splits["test"].manifest) for dataset in with_test(audit.history))
+    return frozenset(digest for manifest in manifests for digest in manifest.digests)

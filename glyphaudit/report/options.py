@@ -1,0 +1,35 @@
+"""All that a page's bytes depend on, apart from the ledger. The page states it, so that anyone can make it again."""
+
+import html
+import re
+from typing import Annotated
+
+from pydantic import Field, ValidationError
+
+from glyphaudit.records.base import Digest, KeyId, Model
+from glyphaudit.version import VERSION
+
+_STATED = re.compile(r'<meta name="glyphaudit-report" content="([^"]*)">')
+
+
+class Options(Model):
+    glyphaudit: str = VERSION
+    head: Digest
+    names: Annotated[list[str], Field(max_length=1000)] = []
+    images: bool | None = None  # None leaves it to the licences
+    images_at_hand: bool = True
+    records_only: bool = False
+    recomputed: dict[Digest, list[str]] = {}  # figure keys, by `evaluate` record
+    custodians: list[KeyId] = []
+    rolled_back: bool = False  # the maker's memory held an access that the ledger had lost
+
+    def stated(self) -> str:
+        return self.model_dump_json()
+
+    @classmethod
+    def of_page(cls, page: str) -> "Options | None":
+        found = _STATED.search(page)
+        try:
+            return cls.model_validate_json(html.unescape(found[1])) if found else None
+        except ValidationError:
+            return None

@@ -1,0 +1,44 @@
+"""The HTML audit. Its bytes are a function of the ledger as of one record, and of the options that it states."""
+
+from collections.abc import Callable, Sequence
+
+from glyphaudit.records.findings import Finding
+from glyphaudit.records.lineage import unfinished
+from glyphaudit.records.touch_rule import NOT_EXCLUDED
+from glyphaudit.report import licences, remarks, steps
+from glyphaudit.report.audit import Audit
+from glyphaudit.report.gallery import Gallery, Picture
+from glyphaudit.report.templating import render_html
+from glyphaudit.version import VERSION
+
+MOST_CURVES = 9  # of one model
+
+
+def render_page(audit: Audit, source_of: Callable[[Picture], str]) -> str:
+    """`source_of` gives each image's `src`."""
+    from glyphaudit.report import charts  # matplotlib, which a failure page can do without
+
+    return render_html(
+        "page.html.j2",
+        audit=audit,
+        history=audit.history,
+        options=audit.options,
+        featured=audit.selection.featured,
+        subjects=audit.selection.subjects,
+        compared=audit.selection.compared,
+        gallery=Gallery(audit),
+        source_of=source_of,
+        unfinished={start.id for start in unfinished(audit.history)},
+        charts=charts,
+        licences=licences,
+        remarks=remarks,
+        steps=steps,
+        MOST_CURVES=MOST_CURVES,
+        NOT_EXCLUDED=NOT_EXCLUDED,
+        VERSION=VERSION,
+    )
+
+
+def render_failure(findings: Sequence[Finding]) -> str:
+    """Nothing but the findings: whatever else the ledger says may be false."""
+    return render_html("failure.html.j2", findings=[(each.code, each.message) for each in findings], VERSION=VERSION)

@@ -1,0 +1,102 @@
+"""What a reader must know before relying on the figures, one sentence each."""
+
+from collections.abc import Iterator
+
+from glyphaudit.records.findings import counted
+from glyphaudit.records.history import History
+from glyphaudit.records.kinds import Generate, ModelRecord, Train
+from glyphaudit.records.lineage import unfinished
+from glyphaudit.records.touch_rule import models_seen_by_val
+from glyphaudit.report.audit import Audit
+from glyphaudit.report.selection import SampleSet, by_model
+from glyphaudit.report.wording import listed, quoted
+
+SPLIT_REMARKS = {
+    "val": "These figures are on val, which may be used any number of times. They are not a test result.",
+    "train": "These figures are on train, which the model has seen. They are not a test result.",
+}
+
+
+def remarks(audit: Audit) -> list[str]:
+    subjects = audit.selection.subjects
+    found = [SPLIT_REMARKS.get(each.plan.split, "") for each in subjects]
+    for each in subjects:
+        found += [f"“{each.name}” misses a pass limit: {limit}" for limit in each.result.broken_limits]
+        found += [timing for timing, in_time in [contract_timing(audit.history, each)] if not in_time]
+        found += _use_of_val(audit.history, each)
+        found += _inputs(each)
+    found += [*_choices(audit), *_seeds(audit), *_knowledge(audit)]
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def contract_timing(history: History, samples: SampleSet) -> tuple[str, bool]:
+    """In words, and whether the ledger shows that the contract came before training."""
+    steps = samples.steps(history)
+    if samples.evaluation.body.answer or not steps:
+        return (
+            "The contract is in the custodian's ledger and the training in the author's: their order is unknown.",
+            False,
+        )
+    contract, model = history[samples.plan.contract], steps[1]
+    if contract.body.default:
+        return "No contract was agreed before training: the default one was recorded at evaluation.", False
+    if not history.precedes(contract.id, getattr(getattr(model.body, "run", None), "start", None) or model.id):
+        return f"The contract was recorded after “{model.name}” was trained, so it could have been fitted to it.", False
+    if isinstance(model.body, ModelRecord) or not model.body.run.start:
+        return f"The training of “{model.name}” was recorded after the fact, so it may predate the contract.", False
+    return f"The contract was recorded before the training of “{model.name}” started.", True
+
+
+def seed_count(sets: list[SampleSet]) -> int:
+    """The same images under another name are not another draw."""
+    return len({each.candidate.samples.manifest for each in sets})
+
+
+def _use_of_val(history: History, samples: SampleSet) -> Iterator[str]:
+    for step in samples.steps(history):
+        if isinstance(body := step.body, Train):
+            val = history[body.dataset].body.splits.get("val")
+            if val and val.manifest in body.run.splits_read:
+                chose = "chose" if body.model.lab else "was read in training, and may have chosen"
+                yield f"Val {chose} the checkpoint of “{body.name}”, so its figures on val are optimistic."
+
+
+def _inputs(samples: SampleSet) -> Iterator[str]:
+    sets = {f"“{samples.name}”": samples.candidate.samples, **{str(n): s for n, s in samples.plan.splits.items()}}
+    for name, images in sets.items():
+        if lossy := min(images.found.lossy, images.found.count):
+            yield f"{counted(lossy, 'image')} of {name} came in a lossy encoding, whose artefacts move the figures."
+    if transform := samples.evaluation.body.settings.transform.model_dump(exclude_none=True):
+        settings = listed(f"{name} {value}" for name, value in transform.items())
+        yield f"The real images were transformed ({settings}). The samples were not."
+    for near in samples.evaluation.body.near_duplicates:
+        if near.count:
+            yield f"{near.count:,} of {near.split}'s {near.total:,} images nearly equal one of {near.of}: {near.rule}."
+
+
+def _choices(audit: Audit) -> Iterator[str]:
+    """Each discarded run and each model scored was a chance to pick a lucky one."""
+    history = audit.history
+    if audit.use and audit.use.touches and (scored := models_seen_by_val(history, audit.use.touches[0])) > 1:
+        yield f"{scored} models were scored on val before the test split was touched."
+    runs = [record.body.run for record in history if isinstance(record.body, Train | Generate)]
+    if failed := sum(run.status != "completed" for run in runs) + len(unfinished(history)):
+        yield f"The ledger also holds {counted(failed, 'run')} that failed or did not finish."
+
+
+def _seeds(audit: Audit) -> Iterator[str]:
+    shown = {each.model for each in audit.selection.subjects}
+    models = [sets for sets in by_model(audit.selection.compared) if sets[0].model in shown]
+    if alone := [sets[0].candidate.model.name for sets in models if seed_count(sets) == 1]:
+        yield f"Only one generation seed of {quoted(alone)} was evaluated here, so the spread over seeds is unknown."
+
+
+def _knowledge(audit: Audit) -> Iterator[str]:
+    subjects = audit.selection.subjects
+    steps = [step for each in subjects for step in reversed(each.steps(audit.history))]
+    declared = [step for step in steps if isinstance(step.body, ModelRecord) or step.body.run.knowledge == "declared"]
+    if declared:
+        names = listed(f"{step.kind} “{step.name}”" for step in declared)
+        yield f"Declared after the fact, not observed: {names}."
+    if unstated := [field for each in subjects for field in each.candidate.unstated]:
+        yield f"Not stated: {listed(unstated)}."

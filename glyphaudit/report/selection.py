@@ -1,0 +1,129 @@
+"""Which evaluated sample sets a report shows. Only those measured in the same way are ever put side by side."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from glyphaudit.errors import InputError
+from glyphaudit.records.access import Candidate, Plan
+from glyphaudit.records.catalogue import CATALOGUE
+from glyphaudit.records.history import History
+from glyphaudit.records.kinds import Evaluate, Generate, ModelRecord, Train
+from glyphaudit.records.lineage import steps_behind
+from glyphaudit.records.record import Record
+from glyphaudit.records.results import Figure, Result
+from glyphaudit.report.wording import quoted
+
+MOST_FEATURED = 4
+
+
+@dataclass(frozen=True, eq=False)
+class SampleSet:
+    """One set of samples, as one evaluation found it."""
+
+    evaluation: Record[Evaluate]
+    candidate: Candidate
+    result: Result
+    name: str
+
+    @property
+    def plan(self) -> Plan:
+        return self.evaluation.body.plan
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        return {key: self.result.figures[key] for key in CATALOGUE if key in self.result.figures}
+
+    @property
+    def model(self) -> str:
+        """The same for every seed of one model."""
+        weights = self.candidate.model.weights
+        return (weights.tensors_sha256 or weights.sha256) if weights else self.candidate.model.name
+
+    @property
+    def content(self) -> tuple[str, str, str]:
+        return self.candidate.name, self.candidate.samples.manifest, self.model
+
+    @property
+    def basis(self) -> object:
+        """Equal for sets whose figures can be compared."""
+        plan = self.plan
+        data = {name: (split.manifest, split.labels and split.labels.sha256) for name, split in plan.splits.items()}
+        return plan.contract_sha256, plan.split, data, plan.networks, plan.metric_versions
+
+    def steps(self, history: History) -> list[Record[Any]]:
+        """Its `generate` record, then its models' records. A custodian's ledger does not hold a participant's."""
+        return list(steps_behind(history, self.candidate.generate)) if self.candidate.generate in history else []
+
+
+@dataclass(frozen=True)
+class Selection:
+    subjects: list[SampleSet]  # those asked for
+    compared: list[SampleSet]  # the subjects, then all others on the same basis
+
+    @property
+    def featured(self) -> list[SampleSet]:
+        """Shown in full: the first seed of each of the first few models."""
+        return [seeds[0] for seeds in by_model(self.subjects)][:MOST_FEATURED]
+
+
+def sets_of(evaluation: Record[Evaluate]) -> list[SampleSet]:
+    pairs = zip(evaluation.body.plan.candidates, evaluation.body.results, strict=True)
+    return [SampleSet(evaluation, candidate, result, candidate.name) for candidate, result in pairs]
+
+
+def by_model(sets: Iterable[SampleSet]) -> list[list[SampleSet]]:
+    groups: dict[str, list[SampleSet]] = {}
+    for each in sets:
+        groups.setdefault(each.model, []).append(each)
+    return list(groups.values())
+
+
+def select(history: History, names: Sequence[str]) -> Selection:
+    """Without names: the newest evaluation on test, or else the newest."""
+    preferred = sorted(history.of_kind(Evaluate)[::-1], key=lambda record: record.body.plan.split != "test")
+    everything = [each for evaluation in preferred for each in sets_of(evaluation)]
+    if not names:
+        subjects = [each for each in everything if each.evaluation is preferred[0]]
+    else:
+        subjects = _on_one_basis(names, [_named(history, everything, name) for name in names])
+    if not subjects:
+        return Selection([], [])
+    peers = [each for each in everything if each.basis == subjects[0].basis]
+    compared = _named_apart(_distinct([*subjects, *peers]))
+    return Selection(compared[: len(_distinct(subjects))], compared)
+
+
+def _named(history: History, everything: list[SampleSet], name: str) -> list[SampleSet]:
+    record: Record[Any] = history.find(name, Generate, Train, ModelRecord, Evaluate)
+    found = [each for each in everything if record is each.evaluation or record in each.steps(history)[:2]]
+    if not found:
+        raise InputError(f"The ledger has no evaluation of {record}. Run `glyphaudit evaluate` on its samples first.")
+    return found
+
+
+def _on_one_basis(names: Sequence[str], choices: list[list[SampleSet]]) -> list[SampleSet]:
+    for basis in (each.basis for each in choices[0]):
+        chosen = [[each for each in sets if each.basis == basis] for sets in choices]
+        if all(chosen):
+            return [each for sets in chosen for each in sets]
+    raise InputError(
+        f"{quoted(names)} were not evaluated under one contract on the same split of the same data, so their figures "
+        "cannot be compared. Evaluate them alike, or make a report of each."
+    )
+
+
+def _distinct(sets: list[SampleSet]) -> list[SampleSet]:
+    """A replay shows nothing new."""
+    first: dict[object, SampleSet] = {}
+    for each in sets:
+        first.setdefault(each.content, each)
+    return list(first.values())
+
+
+def _named_apart(sets: list[SampleSet]) -> list[SampleSet]:
+    names = [each.name for each in sets]
+    return [
+        replace(each, name=f"{each.name} ({each.candidate.generate[:8]})") if names.count(each.name) > 1 else each
+        for each in sets
+    ]

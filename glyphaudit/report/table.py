@@ -1,0 +1,87 @@
+"""The figures as a table: every one in CSV, in full precision, and the leading ones in LaTeX."""
+
+import csv
+import io
+from collections.abc import Iterator
+
+from glyphaudit.records.catalogue import CATALOGUE
+from glyphaudit.report import comparison, wording
+from glyphaudit.report.audit import Audit
+from glyphaudit.report.selection import SampleSet
+
+_TEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"}
+    | {"−": "$-$", "∞": r"$\infty$", "≥": r"$\geq$", "≤": r"$\leq$", "ε": r"$\varepsilon$"}
+)
+
+
+def as_csv(audit: Audit) -> str:
+    rows = [_row(audit, each, key) for each in audit.selection.compared for key in each.figures]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]) if rows else [], lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({column: _cell(value) for column, value in row.items()} for row in rows)
+    return text.getvalue()
+
+
+def as_latex(audit: Audit) -> str:
+    """A `tabular` that needs no package. What a reader must know is in its last rows, which a comment would hide."""
+    sets = audit.selection.compared
+    first, keys = sets[0], dict.fromkeys(_leading(sets))
+    lines = [r"\begin{tabular}{llrrr}", r"\hline", r"Samples & Figure & Value & 95\% interval & Real \\", r"\hline"]
+    for each in sets:
+        for index, key in enumerate(key for key in keys if key in each.figures):
+            label = ", ".join(filter(None, [CATALOGUE[key].label, wording.unit(key)]))
+            numbers = (spell(each.figures[key], key) for spell in (wording.value, wording.interval, wording.real))
+            cells = ["" if index else each.name, label, *numbers]
+            lines.append(" & ".join(map(_tex, cells)) + r" \\")
+        lines.append(r"\hline")
+    data, head = first.evaluation.body.data.name, audit.history.head.id
+    notes = [f"On {first.plan.split} of {data}. Figures are {audit.standing_of(sets)}. Ledger record {head[:16]}."]
+    notes += [f"The touch rule is broken: {finding.message}" for finding in audit.broken_rules]
+    lines += [rf"\multicolumn{{5}}{{p{{0.9\linewidth}}}}{{\footnotesize {_tex(note)}}} \\" for note in notes]
+    return "\n".join([f"% {audit.check_command}", *lines, r"\end{tabular}", ""])
+
+
+def _leading(sets: list[SampleSet]) -> Iterator[str]:
+    for question in comparison.QUESTIONS:
+        for each in sets:
+            yield from comparison.leading_keys(each, question)
+
+
+def _row(audit: Audit, samples: SampleSet, key: str) -> dict[str, object]:
+    figure, verdict = samples.figures[key], samples.result.verdicts.get(CATALOGUE[key].question)
+    low, high = figure.interval or (None, None)
+    return {
+        "samples": samples.name,
+        "model": samples.candidate.model.name,
+        "seed": samples.candidate.seed,
+        "dataset": samples.evaluation.body.data.name,
+        "split": samples.plan.split,
+        "figure": key,
+        "value": figure.value,
+        "low": low,
+        "high": high,
+        "real": figure.real,
+        "value_at_real_size": wording.matched_value(figure),
+        "qualifier": wording.qualifier(figure, key),
+        "cause": figure.cause,
+        "question_verdict": verdict and verdict.outcome,
+        "standing": audit.standing(samples, key),
+        "touch_rule_broken": " ".join(dict.fromkeys(finding.code for finding in audit.broken_rules)),
+        "record": samples.evaluation.id,
+    }
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    if not isinstance(value, str):
+        return value
+    text = wording.printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _tex(text: str) -> str:
+    return wording.printable(text).translate(_TEX)

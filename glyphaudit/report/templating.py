@@ -1,0 +1,65 @@
+"""The Jinja environment. Every value that a template prints is escaped for its format, whoever wrote it."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from glyphaudit.records.catalogue import CATALOGUE
+from glyphaudit.records.findings import counted
+from glyphaudit.report import comparison, selection, wording
+
+_FILTERS = (
+    wording.amount,
+    wording.cost,
+    wording.detail,
+    wording.interval,
+    wording.listed,
+    wording.matched_value,
+    wording.moment,
+    wording.p_value,
+    wording.percent,
+    wording.qualifier,
+    wording.quoted,
+    wording.real,
+    wording.unit,
+    wording.value,
+    counted,
+)
+
+
+def render_html(template: str, **values: object) -> str:
+    return _environment(_for_html).get_template(template).render(values)
+
+
+def render_markdown(template: str, **values: object) -> str:
+    return _environment(_for_markdown).get_template(template).render(values)
+
+
+def _for_html(value: object) -> object:
+    return value if isinstance(value, Markup) else wording.printable(str(value))
+
+
+def _for_markdown(value: object) -> object:
+    """Whatever could begin markup, mathematics or a link, within a line."""
+    if isinstance(value, Markup):
+        return value
+    return re.sub(r"[\\`*_\[\]<>|~&$#!@]|:(?=\S)|(?<=www)\.", r"\\\g<0>", wording.printable(str(value)))
+
+
+@cache
+def _environment(finalize: Callable[[object], object]) -> Environment:
+    environment = Environment(
+        loader=PackageLoader("glyphaudit.templates", ""),
+        autoescape=finalize is _for_html,
+        finalize=finalize,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update({function.__name__: function for function in _FILTERS})
+    environment.globals.update(CATALOGUE=CATALOGUE, comparison=comparison, by_model=selection.by_model)
+    return environment

@@ -1,0 +1,123 @@
+"""How numbers and users' text are spelt, on the page and in every export."""
+
+import math
+from collections.abc import Iterable
+
+from glyphaudit.records.catalogue import CATALOGUE
+from glyphaudit.records.provenance import Cost
+from glyphaudit.records.results import Figure
+
+NOT_STATED = "not stated"
+MOST_DECIMALS = 6
+
+
+def printable(text: str) -> str:
+    """Users' text must not drive a terminal, reorder the text around it, or pose as a line of ours."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def number(value: float, resolution: float = 0.0) -> str:
+    """Three significant digits, or as many as tell apart two values that are `resolution` apart."""
+    if math.isinf(value):
+        text = "∞"
+    elif value == 0 or not 1e-5 <= abs(value) < 1e12:
+        text = f"{abs(value):.3g}"
+    else:
+        decimals = 2 - math.floor(math.log10(float(f"{abs(value):.3g}")))
+        if 0 < resolution < math.inf:
+            decimals = max(decimals, min(MOST_DECIMALS, -math.floor(math.log10(resolution))))
+        text = f"{abs(value):,.{max(decimals, 0)}f}"
+    return f"−{text}" if value < 0 else text
+
+
+def percent(share: float) -> str:
+    """Only none reads 0%, and only all reads 100%."""
+    if share in (0, 1):
+        return f"{share:.0%}"
+    texts = (f"{share:.{decimals}%}" for decimals in range(1, MOST_DECIMALS + 1))
+    return next((text for text in texts if float(text[:-1]) not in (0, 100)), f"{share:.{MOST_DECIMALS}%}")
+
+
+def amount(value: float, key: str, figure: Figure | None = None) -> str:
+    """A value of the figure `key`, to the precision that its interval warrants."""
+    if CATALOGUE[key].unit == "share":
+        return percent(value)
+    return number(value, (figure.interval[1] - figure.interval[0]) / 2 if figure and figure.interval else 0)
+
+
+def value(figure: Figure, key: str) -> str:
+    if figure.value is None:
+        return "inconclusive"
+    sign = {"lower bound": "≥ ", "upper bound": "≤ "}.get(qualifier(figure, key), "")
+    return sign + amount(figure.value, key, figure)
+
+
+def real(figure: Figure, key: str) -> str:
+    if figure.real is None:
+        return "none"
+    matched = matched_value(figure)
+    beside = "" if matched is None else f" (samples {amount(matched, key, figure)} at this size)"
+    return amount(figure.real, key, figure) + beside
+
+
+def interval(figure: Figure, key: str) -> str:
+    return " to ".join(amount(end, key, figure) for end in figure.interval or ())
+
+
+def unit(key: str) -> str:
+    return "nats" if CATALOGUE[key].unit == "nats" else ""
+
+
+def qualifier(figure: Figure, key: str) -> str:
+    if figure.qualifier == "bound":
+        return "lower bound" if CATALOGUE[key].better == "higher" else "upper bound"
+    return figure.qualifier or ""
+
+
+def matched_value(figure: Figure) -> float | None:
+    """Where `real` was read at a smaller size, the samples' value at that size: the one to compare it with."""
+    matched = figure.details.get("matched_value")
+    return None if isinstance(matched, str) else matched
+
+
+def detail(value: float | str) -> str:
+    if isinstance(value, str):
+        return value
+    return f"{value:,.0f}" if float(value).is_integer() else number(value)
+
+
+def p_value(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.2g}"
+
+
+def duration(seconds: float) -> str:
+    size, name = (3600, "h") if seconds >= 7200 else (60, "min") if seconds >= 120 else (1, "s")
+    return f"{number(seconds / size)} {name}"
+
+
+def byte_size(count: int) -> str:
+    power = min((len(str(count)) - 1) // 3, 4)
+    return f"{number(min(count, 10**300) / 1000**power)} {' kMGT'[power]}B" if power else f"{count} bytes"
+
+
+def cost(spent: Cost) -> str | None:
+    parts = [
+        spent.wall_seconds is not None and f"{duration(spent.wall_seconds)} wall",
+        spent.cpu_seconds is not None and f"{duration(spent.cpu_seconds)} CPU",
+        spent.peak_memory_bytes is not None and f"{byte_size(spent.peak_memory_bytes)} peak",
+        spent.device and f"on {spent.device}",
+    ]
+    return ", ".join(part for part in parts if part) or None
+
+
+def moment(time: str) -> str:
+    return f"{time[:10]} {time[11:19]} UTC"
+
+
+def listed(items: Iterable[str]) -> str:
+    *others, last = list(dict.fromkeys(items)) or [""]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def quoted(names: Iterable[str]) -> str:
+    return listed(f"“{name}”" for name in names)
