@@ -1,0 +1,23 @@
+"""An audit and provenance ledger for generative image models."""
+
+from typing import TYPE_CHECKING
+
+from glyphaudit.errors import GlyphauditError, InputError, Refused
+from glyphaudit.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from glyphaudit import metrics
+    from glyphaudit.api.ledger import Ledger
+
+__all__ = ["GlyphauditError", "InputError", "Ledger", "Refused", "__version__", "metrics"]
+
+
+def __getattr__(name: str) -> object:
+    # Late, so that the ledger loads no torch and the metrics no ledger.
+    from importlib import import_module
+
+    if name == "Ledger":
+        return import_module("glyphaudit.api.ledger").Ledger
+    if name == "metrics":
+        return import_module("glyphaudit.metrics")
+    raise AttributeError(f"module 'glyphaudit' has no attribute {name!r}")

@@ -1,1 +1,4 @@
-"""The GlyphLab data generator and the small models."""
+"""The GlyphLab data and two small models."""
+
+PROTOCOL_SEED = 20261020
+PROTOCOL_SAMPLES = 240

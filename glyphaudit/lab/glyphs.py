@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-PROTOCOL_SEED = 20261020
-PROTOCOL_SAMPLES = 240
+from glyphaudit.lab import PROTOCOL_SEED
+
 SOURCE = "drawn by glyphaudit from a seed, in the shape of the GlyphLab data; not the original images"
 SIDE = 24
 VIEWS = 2

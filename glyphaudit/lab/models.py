@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from glyphaudit.errors import InputError
+from glyphaudit.lab import PROTOCOL_SEED
 from glyphaudit.lab.base import Shape, as_batch, batch_spans, to_pixels
-from glyphaudit.lab.glyphs import PROTOCOL_SEED
 from glyphaudit.lab.training import BATCH, Examples, default_epochs, train_model
 from glyphaudit.lab.vae import Vae
 from glyphaudit.lab.weights import ARCHITECTURES, MAX_CHANNELS, MAX_CLASSES, MAX_SIDE, Blueprint, pack, unpack

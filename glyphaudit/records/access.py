@@ -68,8 +68,7 @@ class Plan(Model):
 
     @property
     def model_count(self) -> int:
-        """Seeds of one model count once. Samples of unknown weights count as the model that they name."""
-        return len({_weights_identity(each.model) or each.model.name for each in self.candidates})
+        return len({candidate.model.identity for candidate in self.candidates})
 
     @property
     def held_out(self) -> list[Images]:
@@ -103,12 +102,8 @@ def _images_content(images: Images) -> tuple[object, ...]:
     return images.file.sha256, images.manifest, images.reading, images.labels and images.labels.sha256
 
 
-def _weights_identity(model: ModelCard) -> str | None:
-    return (model.weights.tensors_sha256 or model.weights.sha256) if model.weights else None
-
-
 def _candidate_content(candidate: Candidate) -> tuple[object, ...]:
-    return _images_content(candidate.samples), _weights_identity(candidate.model)
+    return _images_content(candidate.samples), candidate.model.weights and candidate.model.identity
 
 
 class Elsewhere(Model):

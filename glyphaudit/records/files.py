@@ -22,5 +22,6 @@ class Images(Model):
     reading: Reading
     found: Found  # `count` is this set's own, where splits share a file
     manifest: Digest  # of its ImageManifest
+    shares_file: bool = False  # it is only some rows of `file`
     labels: FileRef | None = None
     labels_from: Literal["labels", "metadata", "images"] | None = None  # `labels` is the file for the first two

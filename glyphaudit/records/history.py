@@ -116,6 +116,8 @@ class History:
             raise Invalid("broken-chain", "it does not continue this ledger")
         if position.sequence != 1 + max(self._records[parent].position.sequence for parent in parents):
             raise Invalid("broken-chain", "its number does not follow its parents'")
+        if len(parents) > 1 and position.signer != self.owner and self.signed_beside_revocation(parents):
+            raise Invalid("revoked-key", "it takes in a revoked key's records, which only the owner may do")
         self._insert(record, parents, self._authorise(record, self._grants_after(parents)))
         for used, kinds in body.inputs():
             if used and not (used in self and self[used].kind in kinds and self.precedes(used, record.id)):
@@ -188,6 +190,21 @@ class History:
 
     def may_write(self, fingerprint: str) -> bool:
         return self._grants_after(self._tips).allows(fingerprint)
+
+    def signed_beside_revocation(self, branches: list[str]) -> list[Record[Body]]:
+        """A revoked key can still sign on a branch from before that. These are what joining `branches` would let in."""
+        joined = self._grants_after(branches)
+
+        def holds(branch: str, record: Record[Body]) -> bool:
+            return record.id == branch or self.precedes(record.id, branch)
+
+        return [
+            record
+            for record in self
+            if not joined.allows(signer := record.position.signer)
+            and (holding := [branch for branch in branches if holds(branch, record)])
+            and all(self._grants[branch].allows(signer) for branch in holding)
+        ]
 
     def precedes(self, earlier: str, later: str) -> bool:
         return earlier != later and bool(self._lineage[later] >> self._index[earlier] & 1)

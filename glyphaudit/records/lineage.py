@@ -9,6 +9,10 @@ from glyphaudit.records.kinds import Body, ContractRecord, Dataset, Evaluate, Ge
 from glyphaudit.records.record import Record
 
 
+def find_model(history: History, name: str) -> Record[Train | ModelRecord]:
+    return history.find(name, Train, ModelRecord)
+
+
 def models_behind(history: History, model_id: str) -> list[Record[Train | ModelRecord]]:
     """The model's record, then that of each model that it was resumed from."""
     models: list[Record[Train | ModelRecord]] = [history[model_id]]

@@ -18,6 +18,10 @@ class Overlap:
     shared: int
     smaller: int  # the distinct images of the smaller set
 
+    @classmethod
+    def between(cls, one: frozenset[str], other: frozenset[str]) -> "Overlap":
+        return cls(len(one & other), min(len(one), len(other)))
+
     def exceeds(self, tolerance: float) -> bool:
         return self.shared > tolerance * self.smaller
 
@@ -37,8 +41,7 @@ class ImageIndex:
         return frozenset(images.digests).difference(images.constant)
 
     def overlap(self, first: str, second: str) -> Overlap:
-        one, other = self.identities(first), self.identities(second)
-        return Overlap(len(one & other), min(len(one), len(other)))
+        return Overlap.between(self.identities(first), self.identities(second))
 
     def is_same_data(self, first: str, second: str, tolerance: float) -> bool:
         return first == second or self.overlap(first, second).exceeds(tolerance)

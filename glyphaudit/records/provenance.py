@@ -99,3 +99,8 @@ class ModelCard(Model):
     source: str | None = None  # of a model trained elsewhere
     licence: str | None = None
     lab: bool = False  # a built-in model, which glyphaudit can run from its weights
+
+    @property
+    def identity(self) -> str:
+        """The weights, however they were saved; without any, only the name is left to go by."""
+        return (self.weights.tensors_sha256 or self.weights.sha256) if self.weights else f"named {self.name}"

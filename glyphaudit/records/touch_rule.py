@@ -100,7 +100,7 @@ def models_seen_by_val(history: History, touch: Touch) -> int:
     """How many models were scored on val before this touch: each was a chance to pick a lucky one."""
     return len(
         {
-            candidate.model.weights.sha256 if candidate.model.weights else candidate.model.name
+            candidate.model.identity
             for record in history.of_kind(Evaluate)
             if record.body.plan.split == "val" and history.precedes(record.id, touch.record.id)
             for candidate in record.body.plan.candidates

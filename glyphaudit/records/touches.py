@@ -5,7 +5,9 @@ The count goes by pixels and contents alone. What a record says of itself (`repl
 
 from dataclasses import dataclass, field
 
+from glyphaudit.errors import InputError, Refused
 from glyphaudit.records.access import Participant, Plan
+from glyphaudit.records.files import Images
 from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Access, Body, Dataset, Evaluate, Planned, Train
 from glyphaudit.records.overlap import ImageIndex, tolerance_for
@@ -46,6 +48,19 @@ def with_test(history: History) -> list[Record[Dataset]]:
 def reached_by(history: History, images: ImageIndex, manifests: list[str]) -> list[Record[Dataset]]:
     """The datasets whose test split is, to more than the tolerance, among these sets of images."""
     return [dataset for dataset in with_test(history) if _reaches(images, manifests, *_target(history, dataset))]
+
+
+def split_for_training(history: History, images: ImageIndex, dataset: Record[Dataset], name: str) -> Images:
+    """Train or val, for a program to hold. Never test, under either name."""
+    split = next((split for known, split in dataset.body.splits.items() if known == name), None)
+    if name == "test" or (split and name == "val" and reached_by(history, images, [split.manifest])):
+        what = "The test split" if name == "test" else "This val split holds test images, so it"
+        raise Refused(f"{what} is not for training. Only `evaluate` reads it, once.", "test-refused")
+    if not split:
+        raise InputError(
+            f"Dataset {dataset.name!r} has no {name!r} split. Record it again with one, or with a holdout."
+        )
+    return split
 
 
 def count_touches(history: History, images: ImageIndex, dataset: Record[Dataset]) -> list[Touch]:

@@ -86,12 +86,16 @@ def added_files(folder: LedgerFolder, history: History, file: FileRef, members: 
     return [member for member in added if inside.isdisjoint(and_above(os.path.normpath(f"{base}/{member}")))]
 
 
+def recorded_paths(folder: LedgerFolder, file: FileRef) -> Iterator[str]:
+    return (folder.places.original(f"{file.path}/{member}") for member in folder.manifests.members(file))
+
+
 def written_paths(folder: LedgerFolder, history: History) -> Iterator[tuple[str, str]]:
     """Every absolute path that a step wrote, or may have before it was killed, with the record's id."""
     for record in history:
         for file in filter(None, record.body.outputs()):
-            for member in folder.manifests.members(file) if file.form == "selection" else [""]:
-                yield folder.places.original(f"{file.path}/{member}"), record.id
+            paths = [folder.places.original(file.path)] if file.form == "folder" else recorded_paths(folder, file)
+            yield from ((path, record.id) for path in paths)
     for start in unfinished(history):
         yield from ((folder.places.original(path), start.id) for path in start.body.writes)
 

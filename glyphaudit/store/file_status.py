@@ -5,18 +5,20 @@ retired it. Nothing excuses a file on which a test evaluation rests.
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from glyphaudit.records.files import FileRef
 from glyphaudit.records.findings import Finding
 from glyphaudit.records.history import History
-from glyphaudit.records.kinds import Body, Evaluate, Retire, Train
+from glyphaudit.records.kinds import Body, Evaluate, Generate, Retire, Train
 from glyphaudit.records.lineage import files_under_test
 from glyphaudit.records.record import Record
 from glyphaudit.store.comparison import Difference, compare, written_paths
 from glyphaudit.store.folder import LedgerFolder
 from glyphaudit.store.places import and_above
+from glyphaudit.store.writer import refuse
 
 Status = Literal["matches", "changed", "missing", "superseded", "retired"]
 
@@ -35,10 +37,29 @@ def check_files(folder: LedgerFolder, history: History, records: list[Record[Bod
     for record in records:
         for file in files_under_test(history, [record]):
             newest.setdefault(_key(file), (file, record))
-    differences = compare(folder, history, [file for file, _ in newest.values()])
+    return _check(folder, history, list(newest.values()))
+
+
+def status_of(folder: LedgerFolder, history: History, files: Iterable[FileRef | None]) -> list[FileStatus]:
+    """Of a step's inputs, as the newest records that wrote or picked them have them."""
+    origins = {}
+    for record in history:
+        if isinstance(record.body, Generate) and record.body.model.weights:
+            origins[_key(record.body.model.weights)] = history[record.body.model_record]
+        origins |= {_key(file): record for file in record.body.outputs() if file}
+    return _check(folder, history, [(file, origins[_key(file)]) for file in files if file])
+
+
+def require_accounted_for(folder: LedgerFolder, history: History, files: Iterable[FileRef | None]) -> None:
+    """Each file matches, or the ledger says why it no longer does."""
+    refuse([status.finding for status in status_of(folder, history, files) if status.finding])
+
+
+def _check(folder: LedgerFolder, history: History, files: list[tuple[FileRef, Record[Body]]]) -> list[FileStatus]:
+    differences = compare(folder, history, [file for file, _ in files])
     excuses = _Excuses(folder, history) if any(differences) else None
     statuses = []
-    for (file, record), difference in zip(newest.values(), differences, strict=True):
+    for (file, record), difference in zip(files, differences, strict=True):
         status, finding = excuses.judge(file, record, difference) if excuses and difference else ("matches", None)
         statuses.append(FileStatus(file, folder.places.shown(file), status, finding))
     return statuses

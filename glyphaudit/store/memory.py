@@ -13,7 +13,7 @@ from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Access, Body
 from glyphaudit.records.overlap import ImageIndex
 from glyphaudit.records.record import MAX_RECORD_BYTES, Record, parse_record
-from glyphaudit.store.disk import read_regular, write_atomically
+from glyphaudit.store.disk import read_regular, staged, write_atomically
 from glyphaudit.store.folder import LedgerFolder, record_names
 from glyphaudit.store.home import memory_path
 from glyphaudit.store.manifests import Manifests
@@ -26,6 +26,11 @@ class Memory:
 
     def is_empty(self) -> bool:
         return not any(self.root.glob("*/*-access-*.json"))
+
+    def require_writable(self) -> None:
+        """Before the access is written, so that a read-only home costs no touch."""
+        with staged(self.root):
+            pass
 
     def keep(self, folder: LedgerFolder, history: History) -> None:
         """Parents first, so that a crash leaves no record here without its ancestors."""

@@ -1,4 +1,7 @@
-"""Writing where the user asked, without ever replacing a file that glyphaudit did not make."""
+"""Writing where the user asked, without ever replacing a file that glyphaudit did not make.
+
+For each output, the user's state holds a receipt: an empty file named for its digest.
+"""
 
 import os
 from collections.abc import Iterator
@@ -8,37 +11,38 @@ from typing import BinaryIO
 
 from glyphaudit.errors import InputError
 from glyphaudit.store.disk import publish, staged, write_atomically
-from glyphaudit.store.hashing import hash_files
+from glyphaudit.store.hashing import stream_file
 from glyphaudit.store.home import outputs_path
 from glyphaudit.store.listing import PathLike
 
 
-def require_free(path: PathLike) -> Path:
-    """Call it before the work, too, so that a refusal comes early."""
+def require_free(path: PathLike, digest: str | None = None) -> Path:
+    """Call it before the work, too, so that a refusal comes early. Nothing is lost with a file that has `digest`."""
     target = Path(path).expanduser()
-    if os.path.lexists(target) and not (target.is_file() and _receipt(target).exists()):
-        raise InputError(f"{path} exists, and is not as glyphaudit wrote it. Move it, or name another output.")
+    if os.path.lexists(target):
+        present = stream_file(str(target))[1] if target.is_file() else None
+        if not present or not (present == digest or is_ours(present)):
+            raise InputError(f"{path} exists, and is not as glyphaudit wrote it. Move it, or name another output.")
     return target
 
 
 @contextmanager
 def writing(path: PathLike) -> Iterator[BinaryIO]:
     """A file that appears at `path` only when it is whole."""
-    target = Path(path).expanduser()
-    with staged(target.absolute().parent) as (file, staged_path):
+    target = Path(path).expanduser().absolute()
+    with staged(target.parent) as (file, staged_path):
         yield file
         file.flush()
-        receipt = _receipt(staged_path)
-        if not (target.is_file() and _receipt(target) == receipt):
-            require_free(path)
-        with suppress(OSError):  # without a home to write in, the next run asks for another name
-            write_atomically(receipt, b"")
-        publish(file, staged_path, target.absolute())
+        digest = stream_file(str(staged_path))[1]
+        require_free(path, digest)
+        keep_receipt(digest)
+        publish(file, staged_path, target)
 
 
-def _receipt(path: Path) -> Path:
-    """An empty file in the user's state, named for the content of something that glyphaudit wrote."""
-    result = hash_files([str(path)])[0]
-    if isinstance(result, OSError):
-        raise result
-    return outputs_path() / result[1]
+def is_ours(digest: str) -> bool:
+    return (outputs_path() / digest).exists()
+
+
+def keep_receipt(digest: str) -> None:
+    with suppress(OSError):  # without a home to write in, the next run asks for another name
+        write_atomically(outputs_path() / digest, b"")

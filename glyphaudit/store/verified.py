@@ -8,7 +8,6 @@ from glyphaudit.errors import Refused
 from glyphaudit.records.base import canonical_json, sha256
 from glyphaudit.records.files import FileRef
 from glyphaudit.records.history import History
-from glyphaudit.records.kinds import Generate
 from glyphaudit.store.comparison import Difference, added_files, compare, member_path, refusal
 from glyphaudit.store.folder import LedgerFolder
 from glyphaudit.store.snapshot import Snapshot, take_snapshot
@@ -44,12 +43,12 @@ class Verified(Generic[T]):
 
 def read_verified(folder: LedgerFolder, history: History, file: FileRef) -> Verified[Snapshot]:
     refuse(history.findings)
-    if not any(
-        file in record.body.outputs() or (isinstance(record.body, Generate) and file == record.body.model.weights)
-        for record in history
+    location, members = folder.places.locate(file), folder.manifests.members(file)
+    recorded = [output for record in history for output in record.body.outputs() if output]
+    if file not in recorded and not any(  # or it is a checkpoint, picked from a recorded folder
+        set(folder.manifests.members(output).values()).issuperset(members.values()) for output in recorded
     ):
         raise Refused(f"No record of the ledger holds {file.path}.", "unrecorded")
-    location, members = folder.places.locate(file), folder.manifests.members(file)
     paths = {member or os.path.basename(file.path): member_path(location, member) for member in members}
     try:
         # Sizes first, so that a record cannot have some other, huge file read into memory.

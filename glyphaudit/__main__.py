@@ -1,0 +1,3 @@
+from glyphaudit.cli import main
+
+main()

@@ -1,0 +1,110 @@
+"""An audit of files that exist, in one call. It takes up what the ledger holds of it, so a second run is a replay."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from glyphaudit.api.contract import contract_of
+from glyphaudit.api.dataset import record_dataset
+from glyphaudit.api.evaluate import evaluate
+from glyphaudit.api.evaluation import Evaluation
+from glyphaudit.api.generate import GenerateStep
+from glyphaudit.api.model import record_model
+from glyphaudit.api.report import Report, write_report
+from glyphaudit.api.touches import Touches, touches
+from glyphaudit.api.train import TrainStep
+from glyphaudit.api.workspace import Several, Workspace
+from glyphaudit.records.kinds import ContractRecord, Generate
+from glyphaudit.records.lineage import newest_contract
+from glyphaudit.records.record import Record
+from glyphaudit.store.listing import PathLike, list_files
+from glyphaudit.store.outputs import require_free
+from glyphaudit.store.references import refer_to
+
+
+@dataclass(frozen=True)
+class Audit:
+    evaluation: Evaluation
+    report: Report
+    touches: Touches | None  # None without a test split
+
+    @property
+    def ok(self) -> bool:
+        return self.report.ok and (self.touches is None or self.touches.ok)
+
+    def to_json(self) -> dict[str, Any]:
+        findings = [*self.report.findings, *(self.touches.findings if self.touches is not None else [])]
+        return self.evaluation.to_json() | {
+            "ok": self.ok,
+            "report": str(self.report.path),
+            "touches": self.touches.touches if self.touches is not None else 0,
+            "level": self.touches.level if self.touches is not None else None,
+            "findings": [finding.to_json() for finding in dict.fromkeys(findings)],
+        }
+
+
+def audit(
+    workspace: Workspace,
+    *,
+    samples: Several,
+    output: PathLike = "audit.html",
+    name: str = "samples",
+    sample_labels: PathLike | None = None,
+    weights: Several = (),
+    architecture: str | None = None,
+    seed: int | str | None = None,
+    train_seed: int | str | None = None,
+    model_source: str | None = None,
+    model_licence: str | None = None,
+    contract: PathLike | None = None,
+    settings: Mapping[str, object] | None = None,
+    again: str | None = None,
+    prior_use: str | None = None,
+    embed_images: bool | None = None,
+    device: str | None = None,
+    memory: int | None = None,
+    **data: Any,
+) -> Audit:
+    """Record existing files, evaluate on test (else val, else train) and report. `data` is as for `dataset`."""
+    require_free(output)
+    agreed = contract_of(contract, settings or {}) if contract or settings else None
+    for files in filter(None, (samples, weights)):  # a mistyped path should leave no records behind
+        list_files(files, workspace.folder.places.root)
+    dataset = record_dataset(workspace, "data", reuse=True, range_only_if_needed=True, **data)
+    current = newest_contract(workspace.writable_history(), dataset.id)
+    if agreed and (not current or current.body.settings != agreed):
+        workspace.append(ContractRecord(name="audit", dataset=dataset.id, settings=agreed))
+
+    reading: dict[str, Any] = {key: data.get(key) for key in ("value_range", "layout", "key", "background")}
+    described = (weights, architecture, seed, train_seed, model_source, model_licence, sample_labels, *reading.values())
+    generated = None if any(each not in (None, (), []) for each in described) else _recorded(workspace, samples)
+    if not generated:
+        if model_source or model_licence:
+            about = {"source": model_source, "licence": model_licence, "architecture": architecture}
+            model = record_model(workspace, "model", weights=weights, dataset=dataset.id, **about).id
+        else:
+            step = TrainStep(
+                workspace, "model", dataset=dataset.id, weights=weights, architecture=architecture, seed=train_seed
+            )
+            model = step.declare(once=True).id
+        generated = GenerateStep(
+            workspace, name, model=model, samples=samples, sample_labels=sample_labels, seed=seed, **reading
+        ).declare(once=True)
+
+    split = next(each for each in ("test", "val", "train") if each in dataset.body.splits)
+    options: dict[str, Any] = {"again": again, "prior_use": prior_use, "device": device, "memory": memory}
+    evaluation = evaluate(workspace, generated.id, split=split, dataset=dataset.id, **options)
+    report = write_report(workspace, output, [evaluation.record], images=embed_images)
+    return Audit(evaluation, report, touches(workspace, dataset.id) if split == "test" else None)
+
+
+def _recorded(workspace: Workspace, samples: Several) -> Record[Generate] | None:
+    """The step that made these very files, whose lineage says more than any declaration."""
+    file = refer_to(workspace.folder, samples)
+    steps = [
+        record
+        for record in workspace.writable_history().of_kind(Generate)
+        if record.body.run.status == "completed" and (made := record.body.samples)
+        if (made.file.path, made.file.sha256) == (file.path, file.sha256)
+    ]
+    return steps[-1] if steps else None

@@ -1,0 +1,78 @@
+"""From names to the records that an evaluation is of."""
+
+from collections.abc import Sequence
+
+from glyphaudit.errors import InputError, Refused
+from glyphaudit.records.access import Candidate
+from glyphaudit.records.contract import Contract
+from glyphaudit.records.files import Images
+from glyphaudit.records.history import History
+from glyphaudit.records.kinds import Dataset, Generate
+from glyphaudit.records.lineage import datasets_behind, unstated
+from glyphaudit.records.record import Record
+
+
+def find_candidates(history: History, names: Sequence[str]) -> list[Candidate]:
+    if not names:
+        raise InputError("Name at least one set of samples, as recorded by `record generate`.")
+    candidates = []
+    for record in dict.fromkeys(history.find(name, Generate) for name in names):
+        body = record.body
+        if body.run.status != "completed" or not body.samples:
+            raise Refused(
+                f"The newest {record} is recorded as {body.run.status}. Generate the samples again.", "failed-step"
+            )
+        candidates.append(
+            Candidate(
+                name=body.name,
+                generate=record.id,
+                samples=body.samples,
+                seed=body.run.seed,
+                model=body.model,
+                unstated=unstated(history, record.id),
+            )
+        )
+    return candidates
+
+
+def require_agreed_seeds(contract: Contract, candidates: list[Candidate]) -> None:
+    for candidate in candidates:
+        if contract.seeds is not None and candidate.seed not in contract.seeds:
+            raise Refused(
+                f"The samples {candidate.name!r} have seed {candidate.seed or 'not stated'}, and the contract allows "
+                f"only {', '.join(contract.seeds)}. Generate them with one of those.",
+                "against-contract",
+            )
+
+
+def trained_on(history: History, candidate: Candidate) -> list[Record[Dataset]]:
+    return datasets_behind(history, history[candidate.generate].body.model_record)
+
+
+def dataset_for(history: History, candidates: list[Candidate], name: str | None) -> Record[Dataset]:
+    """By default the models' own, as last recorded with the same train split."""
+    if name:
+        return history.find(name, Dataset)
+    found = set()
+    for candidate in candidates:
+        own = history[history[candidate.generate].body.model_record].body.dataset
+        if not own:
+            raise InputError(f"Model {candidate.model.name!r} was recorded without a dataset. Name one with --dataset.")
+        first: Dataset = history[own].body
+        versions = [
+            record
+            for record in history.of_kind(Dataset)
+            if record.name == first.name and record.body.splits["train"].manifest == first.splits["train"].manifest
+        ]
+        found.add(versions[-1])
+    if len(found) > 1:
+        raise InputError("These models were trained on different datasets. Name the one to compare on with --dataset.")
+    return found.pop()
+
+
+def earlier_training(history: History, candidates: list[Candidate], dataset: Dataset) -> list[Images]:
+    """What else the models could have memorized."""
+    splits = [behind.body.splits["train"] for candidate in candidates for behind in trained_on(history, candidate)]
+    return list(
+        {split.manifest: split for split in splits if split.manifest != dataset.splits["train"].manifest}.values()
+    )

@@ -1,0 +1,63 @@
+"""A step's settings, from `--param` and `--config`."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from glyphaudit.api.redaction import redact_settings
+from glyphaudit.errors import InputError
+from glyphaudit.records.files import FileRef
+from glyphaudit.records.provenance import Configuration
+from glyphaudit.store.folder import LedgerFolder
+from glyphaudit.store.listing import PathLike, as_patterns
+from glyphaudit.store.references import read_and_refer_to
+
+MAX_CONFIG_BYTES = 2**20
+
+
+def configuration_of(
+    folder: LedgerFolder, params: Mapping[str, object], config: PathLike | Sequence[PathLike], keep_values: bool
+) -> Configuration:
+    """Each file is recorded by its digest. JSON, TOML and YAML files give their settings too, under their path."""
+    project = folder.places.project
+    parameters = {}
+    files: list[FileRef] = []
+    for path in as_patterns(config):
+        if not Path(path).is_file() or Path(path).stat().st_size > MAX_CONFIG_BYTES:
+            raise InputError(f"--config {path}: give one file of at most {MAX_CONFIG_BYTES >> 20} MiB.")
+        file, snapshot = read_and_refer_to(folder, path)
+        files.append(file)
+        if (settings := _parse(path, bytes(*snapshot.members.values()))) is not None:
+            parameters[file.path] = redact_settings(settings, project, vetted=keep_values)
+    for name, value in params.items():
+        parameters[str(name)] = redact_settings(value, project, vetted=True, name=str(name))
+    return Configuration(parameters=parameters, files=files)
+
+
+def _parse(path: str, data: bytes) -> object:
+    suffix = Path(path).suffix.lower()
+    try:
+        if suffix == ".json":
+            return json.loads(data)
+        if suffix == ".toml":
+            import tomllib
+
+            return tomllib.loads(data.decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"--config {path} is not valid {suffix[1:].upper()} ({error}). Correct it.") from None
+    return _parse_yaml(path, data) if suffix in (".yaml", ".yml") else None
+
+
+def _parse_yaml(path: str, data: bytes) -> object:
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        pass
+
+    # Lightning and Hydra write Python tags. Such a value is named by its tag, and never built.
+    Loader.add_multi_constructor("", lambda loader, tag, node: tag)
+    try:
+        return yaml.load(data, Loader)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        line = getattr(getattr(error, "problem_mark", None), "line", 0) + 1
+        raise InputError(f"--config {path} is not valid YAML (near line {line}). Correct it.") from None

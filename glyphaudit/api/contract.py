@@ -1,0 +1,44 @@
+"""Recording a contract."""
+
+from collections.abc import Mapping
+
+from pydantic import ValidationError
+
+from glyphaudit.api.fields import name_of, text_of
+from glyphaudit.api.workspace import Workspace
+from glyphaudit.errors import InputError
+from glyphaudit.records.contract import Contract
+from glyphaudit.records.kinds import ContractRecord, Dataset
+from glyphaudit.records.parsing import first_problem
+from glyphaudit.records.record import Record
+from glyphaudit.store.listing import PathLike
+from glyphaudit.store.references import read_unrecorded
+
+
+def record_contract(
+    workspace: Workspace, name: str, *, dataset: str, file: PathLike | None = None, **settings: object
+) -> Record[ContractRecord]:
+    """`settings` are the keys of contract.toml, and override those of `file`."""
+    contract = contract_of(file, settings)
+    about = workspace.writable_history().find(dataset, Dataset)
+    return workspace.append_once(ContractRecord(name=name_of(name), dataset=about.id, settings=contract))
+
+
+def contract_of(file: PathLike | None, settings: Mapping[str, object]) -> Contract:
+    stated: dict[str, object] = {}
+    if file is not None:
+        from glyphaudit.data.contract_file import read_contract
+
+        stated = read_contract(read_unrecorded(file)).model_dump()
+    for key, value in settings.items():
+        known = stated.get(key)
+        stated[key] = {**known, **value} if isinstance(known, dict) and isinstance(value, dict) else value
+    for key in ("selection_rule", "compute_budget", "label_budget"):
+        if isinstance(text := stated.get(key), str):
+            stated[key] = text_of(text)
+    if isinstance(networks := stated.get("networks"), dict):
+        stated["networks"] = {network: text_of(str(source)) or "" for network, source in networks.items()}
+    try:
+        return Contract.model_validate(stated)
+    except ValidationError as error:
+        raise InputError(f"The contract cannot be used: {first_problem(error)}.") from None

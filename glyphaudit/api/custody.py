@@ -1,0 +1,181 @@
+"""Evaluation by a custodian, who holds the test split: `request`, `answer` and `accept`, by files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from glyphaudit.api.candidates import find_candidates
+from glyphaudit.api.evaluate import evaluation_of
+from glyphaudit.api.evaluation import Evaluation
+from glyphaudit.api.fields import name_of
+from glyphaudit.api.loading import Loader
+from glyphaudit.api.verify import verify_records
+from glyphaudit.api.workspace import Workspace
+from glyphaudit.errors import InputError, Refused
+from glyphaudit.records.access import Participant
+from glyphaudit.records.base import sha256
+from glyphaudit.records.custody import Answer, Request, SignedDocument
+from glyphaudit.records.findings import Invalid
+from glyphaudit.records.history import History
+from glyphaudit.records.kinds import Access, Dataset, Evaluate
+from glyphaudit.records.leaks import find_leaks
+from glyphaudit.records.overlap import Overlap, tolerance_for
+from glyphaudit.records.record import MAX_RECORD_BYTES, Record
+from glyphaudit.records.touches import Touch, count_touches, fold_replays, with_test
+from glyphaudit.store.comparison import require_unchanged
+from glyphaudit.store.disk import read_regular
+from glyphaudit.store.listing import PathLike
+from glyphaudit.store.memory import Memory
+from glyphaudit.store.outputs import require_free, writing
+from glyphaudit.store.writer import refuse
+
+D = TypeVar("D", bound=SignedDocument)
+REQUEST_NAME = "request.json"
+
+
+def request(workspace: Workspace, *samples: str, output: PathLike = "request.zip") -> Path:
+    """The author's step: pack the ledger and the samples. Of weights and data, only the hashes go."""
+    from glyphaudit.store.bundle import write_bundle
+
+    target = require_free(output)
+    history = workspace.writable_history(thorough=True)
+    candidates, signer = find_candidates(history, samples), workspace.writer.signer
+    require_unchanged(workspace.folder, history, [candidate.model.weights for candidate in candidates])
+    asked = Request(public_key=signer.public.line, head=history.head.id, samples=[c.generate for c in candidates])
+    files = [file for each in candidates for file in (each.samples.file, each.samples.labels) if file]
+    with writing(output) as file:
+        write_bundle(file, workspace.folder, history, files, {REQUEST_NAME: asked.sign(signer)})
+    return target
+
+
+def answer(
+    workspace: Workspace,
+    request: PathLike,
+    *,
+    participant: str,
+    dataset: str | None = None,
+    contract: str | None = None,
+    output: PathLike = "answer.json",
+    again: str | None = None,
+    device: str | None = None,
+    memory: int | None = None,
+) -> Evaluation:
+    """The custodian's step. They name the participant, from how the request reached them, so that nobody asks twice."""
+    require_free(output)
+    history = workspace.writable_history(thorough=True)
+    held = _held_dataset(history, dataset)
+    require_unchanged(workspace.folder, history, [held.body.metadata])
+    with _opened(request) as (author, theirs, asked, digest):
+        if not theirs.public_keys.keys().isdisjoint(history.public_keys):
+            raise Refused(
+                f"{request} comes from a ledger with one of your own keys: an author is no custodian.",
+                "not-a-custodian",
+            )
+        asker = Participant(
+            name=name_of(participant),
+            ledger=theirs.id,
+            head=asked.head,
+            keys=sorted(theirs.public_keys),
+            request=digest,
+        )
+        candidates = find_candidates(theirs, asked.samples)
+        leaks = _leaks(workspace, history, held, author, theirs)
+
+        from glyphaudit.api.examination import Examination
+        from glyphaudit.metrics.resources import using
+
+        with using(device, memory):
+            examination = Examination(workspace, history, held, contract, "test", asker)
+            examination.prepare(Loader(author, theirs), candidates, [])
+            evaluation = evaluation_of(workspace, examination.conduct(again, None))
+    history, signer = workspace.writable_history(), workspace.writer.signer
+    body = evaluation.signed.body
+    results = [result.model_copy(update={"copies": None}) for result in body.results]
+    signed = Answer(
+        public_key=signer.public.line,
+        ledger=history.id,
+        record=evaluation.record,
+        evaluation=body.model_copy(update={"results": results, "derived": {}}),
+        touches=sum(touch.is_by(asker) for touch in count_touches(history, workspace.images, held)),
+        leaks=leaks,
+    ).sign(signer)
+    with writing(output) as file:
+        file.write(signed)
+    return evaluation
+
+
+def accept(workspace: Workspace, answer: PathLike) -> Evaluation:
+    """The author's last step: add the custodian's signed result to the ledger."""
+    stored, answered = _read(Answer, Path(answer), str(answer))
+    if workspace.custodians and answered.signer not in workspace.custodians:
+        raise Refused(f"{answer} is signed by {answered.signer}, which --custodian does not name.", "not-a-custodian")
+    asker = answered.evaluation.plan.participant
+    body = answered.evaluation.model_copy(update={"answer": stored.decode()})
+    with workspace.writing() as history:
+        if answered.signer in history.public_keys:
+            raise Refused(f"{answer} is signed by a key of this ledger: an author is no custodian.", "not-a-custodian")
+        if not asker or asker.ledger != history.id or asker.head not in history:
+            raise Refused(
+                f"{answer} answers another ledger's request, or one from records that are gone.", "inconsistent"
+            )
+        known = [record for record in history.of_kind(Evaluate) if record.body == body]
+        return Evaluation(known[0] if known else workspace.writer.append(body))
+
+
+def participants(workspace: Workspace) -> list[tuple[Touch, Evaluation | None]]:
+    """For the custodian: each touch that was made for a participant, oldest first, with its result."""
+    verification = verify_records(workspace)
+    refuse(verification.findings + Memory().rollbacks(verification.whole))
+    history = verification.history
+    asked = fold_replays([record for record in history.of_kind(Access) if record.body.plan.participant])
+    return [(touch, next(map(Evaluation, touch.evaluations(history)), None)) for touch in asked]
+
+
+def _held_dataset(history: History, name: str | None) -> Record[Dataset]:
+    if name:
+        return history.find(name, Dataset)
+    held = {record.name: record for record in with_test(history)}
+    if len(held) != 1:
+        raise InputError(f"Your ledger has {len(held)} datasets with a test split. Name one with --dataset.")
+    return held.popitem()[1]
+
+
+@contextmanager
+def _opened(path: PathLike) -> Iterator[tuple[Workspace, History, Request, str]]:
+    from glyphaudit.store.bundle import open_bundle
+
+    with open_bundle(path) as folder:
+        stored, asked = _read(Request, folder.root.parent / REQUEST_NAME, f"{path}: {REQUEST_NAME}")
+        author = Workspace(folder, trust=asked.head)
+        verification = verify_records(author)
+        if verification.findings:
+            raise Refused(f"{path}: {verification.findings[0]}", verification.findings[0].code)
+        theirs = verification.whole
+        if theirs.head.id != asked.head or not theirs.may_write(asked.signer):
+            raise Refused(f"{path} is not signed by a writer of the ledger in it, as of its end.", "unauthorised-key")
+        yield author, theirs, asked, sha256(stored)
+
+
+def _read(document: type[D], path: Path, shown: str) -> tuple[bytes, D]:
+    try:
+        stored = read_regular(path, MAX_RECORD_BYTES // 4)
+        return stored, document.open(stored)
+    except OSError as error:
+        raise InputError(f"{shown} cannot be read ({error.strerror}). Check the path.") from None
+    except Invalid as error:
+        raise Refused(f"{shown}: {error}. Get the file again.", error.code) from None
+
+
+def _leaks(
+    workspace: Workspace, history: History, held: Record[Dataset], author: Workspace, theirs: History
+) -> list[str]:
+    if "test" not in held.body.splits:
+        return []
+    test, tolerance = workspace.images.identities(held.body.splits["test"].manifest), tolerance_for(history, held)
+    leaks = [str(leak) for leak in find_leaks(history, workspace.images, held)[0]]
+    for dataset in theirs.of_kind(Dataset):
+        for name, split in dataset.body.splits.items():
+            if (overlap := Overlap.between(test, author.images.identities(split.manifest))).exceeds(tolerance):
+                leaks.append(f"The custodian's test split and the author's {name} of {dataset.name!r} share {overlap}.")
+    return leaks

@@ -1,0 +1,78 @@
+"""The result of `evaluate`, as programs and notebooks see it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from glyphaudit.records.kinds import Evaluate
+from glyphaudit.records.record import Record
+from glyphaudit.records.results import Figure, Result
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    signed: Record[Evaluate]
+    replay: bool = False
+
+    @property
+    def record(self) -> str:
+        return self.signed.id
+
+    @property
+    def split(self) -> str:
+        return self.signed.body.plan.split
+
+    @property
+    def results(self) -> list[Result]:
+        return self.signed.body.results
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        """Of the first set of samples."""
+        return self.results[0].figures
+
+    @property
+    def verdicts(self) -> dict[str, str]:
+        """Of the first set of samples."""
+        return self.verdicts_of(0)
+
+    @property
+    def broken_limits(self) -> list[str]:
+        return [f"{result.samples}: {limit}" for result in self.results for limit in result.broken_limits]
+
+    def verdicts_of(self, index: int) -> dict[str, str]:
+        verdicts: dict[str, str] = {key: verdict.outcome for key, verdict in self.results[index].verdicts.items()}
+        return verdicts | {"provenance": "incomplete" if self._unstated(index) else "complete"}
+
+    def reasons_of(self, index: int) -> dict[str, str]:
+        reasons: dict[str, str] = {key: verdict.reason for key, verdict in self.results[index].verdicts.items()}
+        missing = self._unstated(index)
+        stated = f"Not stated: {'; '.join(missing)}." if missing else "Every required field is stated."
+        return reasons | {"provenance": stated}
+
+    def to_json(self) -> dict[str, Any]:
+        body = self.signed.body
+        results = [
+            {
+                "samples": result.samples,
+                "figures": {key: figure.model_dump(mode="json") for key, figure in result.figures.items()},
+                "verdicts": self.verdicts_of(index),
+                "reasons": self.reasons_of(index),
+                "broken_limits": result.broken_limits,
+                "training_cost": body.plan.candidates[index].model.training_cost.model_dump(mode="json"),
+                "copies": result.copies and f"manifests/{result.copies}.json",
+            }
+            for index, result in enumerate(body.results)
+        ]
+        rest = body.model_dump(mode="json", include={"near_duplicates", "planted_faults"})
+        return {"record": self.record, "split": self.split, "replay": self.replay, "results": results, **rest}
+
+    def _unstated(self, index: int) -> list[str]:
+        return self.signed.body.plan.candidates[index].unstated
+
+    def _repr_html_(self) -> str:
+        from glyphaudit.report.notebook import summary_html
+
+        return summary_html(self.signed)
+
+    def __repr__(self) -> str:
+        return f"<Evaluation {self.record[:8]} on {self.split}: {self.verdicts}>"

@@ -1,0 +1,65 @@
+"""What users type, checked and put in the form that records hold."""
+
+import re
+
+from glyphaudit.api.redaction import scrub
+from glyphaudit.errors import InputError
+from glyphaudit.records.reading import Layout, Reading
+
+MAX_NAME = 200
+MAX_TEXT = 100_000
+
+
+def name_of(given: str) -> str:
+    name = str(given).strip()
+    if not 0 < len(name) <= MAX_NAME:
+        raise InputError(f"A name needs 1 to {MAX_NAME} characters; this one has {len(name)}.")
+    return _encodable(name)
+
+
+def text_of(given: str | None) -> str | None:
+    if given is not None and len(given) > MAX_TEXT:
+        raise InputError(f"A text may have {MAX_TEXT:,} characters at most; this one has {len(given):,}. Shorten it.")
+    return scrub(_encodable(given.strip())) or None if given else None
+
+
+def seed_of(given: int | str | None) -> str | None:
+    """A string, because many JSON readers round integers past 2**53."""
+    return None if given is None else text_of(str(given))
+
+
+def licence_of(given: str | None) -> str | None:
+    """An SPDX expression in its usual spelling, or a LicenseRef- for a licence that SPDX does not list."""
+    from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
+
+    text = text_of(given)
+    if not text:
+        return None
+    for spelling in (text, "-".join(text.split())):  # "CC BY 4.0"
+        try:
+            return str(canonicalize_license_expression(spelling))
+        except InvalidLicenseExpression:
+            continue
+    if reference := re.sub(r"[^A-Za-z0-9.]+", "-", text.removeprefix("LicenseRef-")).strip("-"):
+        return f"LicenseRef-{reference}"
+    raise InputError(f"The licence {text!r} has no SPDX form. Give an SPDX id such as MIT, or a name in Latin letters.")
+
+
+def reading_of(
+    value_range: tuple[float, float] | None = None,
+    layout: str | None = None,
+    key: str | None = None,
+    background: tuple[int, int, int] | None = None,
+) -> Reading:
+    layouts: dict[str, Layout] = {"NCHW": "NCHW", "NHWC": "NHWC", "NHW": "NHW"}
+    if layout and layout.upper() not in layouts:
+        raise InputError(f"--layout {layout}: choose NCHW, NHWC or NHW.")
+    return Reading(value_range=value_range, layout=layouts.get((layout or "").upper()), key=key, background=background)
+
+
+def _encodable(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise InputError(f"{text[:80]!a} is not valid Unicode. Type it again in a UTF-8 terminal.") from None
+    return text

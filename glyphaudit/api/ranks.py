@@ -1,0 +1,99 @@
+"""One record per job under torchrun: rank 0 writes, and the other ranks wait for what it wrote.
+
+Rank 0 never waits for them, so a script that calls glyphaudit on rank 0 alone works too.
+"""
+
+import json
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import cache
+from typing import TYPE_CHECKING
+
+from glyphaudit.errors import GlyphauditError, InputError, Refused
+
+if TYPE_CHECKING:
+    from torch._C._distributed_c10d import Store
+
+PATIENCE = timedelta(days=30)  # torchrun ends every rank when one dies
+_occasions: Counter[str] = Counter()
+
+
+def world_size() -> int:
+    return int(os.environ.get("WORLD_SIZE", "1")) if "RANK" in os.environ else 1
+
+
+def is_leader() -> bool:
+    return world_size() == 1 or os.environ["RANK"] == "0"
+
+
+class Channel:
+    """Messages from rank 0 about one occasion, such as a step. Ranks find it by its name and how often that came up."""
+
+    def __init__(self, name: str) -> None:
+        _occasions[name] += 1
+        self._prefix = f"glyphaudit/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}/{name}/{_occasions[name]}"
+
+    def on_leader(self, topic: str, work: Callable[[], str]) -> str | None:
+        """Rank 0 does the work, and the others get its result or its error: None if their launcher has no store."""
+        store, key = _store(), f"{self._prefix}/{topic}"
+        if not store:
+            return work() if is_leader() else None
+        if not is_leader():
+            sent = json.loads(store.get(key))
+            if "error" in sent:
+                raise (InputError if sent["unusable"] else Refused)(f"On rank 0: {sent['error']}", sent["code"])
+            return str(sent["value"])
+        try:
+            value = work()
+        except BaseException as error:
+            known = error if isinstance(error, GlyphauditError) else Refused(type(error).__name__)
+            store.set(key, json.dumps({"error": str(known), "code": known.code, "unusable": known.exit_status == 2}))
+            raise
+        store.set(key, json.dumps({"value": value}))
+        return value
+
+    def join(self) -> None:
+        if store := _store():
+            store.add(f"{self._prefix}/joined", 1)
+
+    def all_joined(self) -> bool:
+        store = _store()
+        return world_size() == 1 or (store is not None and store.add(f"{self._prefix}/joined", 0) == world_size())
+
+
+@contextmanager
+def process_group() -> Iterator[None]:
+    """The program's own group, or one for the length of the block."""
+    import torch
+    from torch import distributed
+
+    if distributed.is_initialized():
+        yield
+        return
+    one_gpu_each = torch.cuda.device_count() >= int(os.environ.get("LOCAL_WORLD_SIZE", world_size()))
+    if one_gpu_each:
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")))
+    distributed.init_process_group("nccl" if one_gpu_each else "gloo")
+    yield
+    distributed.barrier()  # rank 0 may hold the store that the others still read
+    distributed.destroy_process_group()
+
+
+def _store() -> "Store | None":
+    if world_size() == 1:
+        return None
+    if os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True":
+        return _torchrun_store()
+    distributed = sys.modules.get("torch.distributed")
+    return distributed.distributed_c10d._get_default_store() if distributed and distributed.is_initialized() else None
+
+
+@cache
+def _torchrun_store() -> "Store":
+    from torch.distributed import TCPStore  # type: ignore[attr-defined]
+
+    return TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]), is_master=False, timeout=PATIENCE)

@@ -1,0 +1,154 @@
+"""A signature shows who said a figure. Computing it again from verified inputs shows whether it is so."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from glyphaudit.api.candidates import earlier_training
+from glyphaudit.api.likelihoods import lab_likelihood, lab_model
+from glyphaudit.api.loading import Loader
+from glyphaudit.api.sitting import Sitting, splits_to_read
+from glyphaudit.api.verify import Verification
+from glyphaudit.api.workspace import Workspace
+from glyphaudit.errors import GlyphauditError
+from glyphaudit.evaluation.engine import Entry, Outcome
+from glyphaudit.records.access import Plan
+from glyphaudit.records.catalogue import CATALOGUE, METRIC_VERSIONS
+from glyphaudit.records.findings import Finding
+from glyphaudit.records.kinds import Body, Evaluate, Generate
+from glyphaudit.records.record import Record
+from glyphaudit.records.results import Figure, PlantedFaults, Result
+
+FROM_THE_MODEL = ("likelihood.model", "likelihood.bits_per_dim", "likelihood.reconstruction_mse")
+SAMPLE_LEVELS = 2  # of 255: float32 rounding differs between processors
+
+
+def recompute_records(workspace: Workspace, verification: Verification, records: list[Record[Body]]) -> None:
+    check = _Recomputation(workspace, verification)
+    for record in records:
+        try:
+            if isinstance(record.body, Generate) and record.body.samples and record.body.run.status == "completed":
+                check.samples(record)
+            if isinstance(record.body, Evaluate):
+                check.evaluation(record)
+        except GlyphauditError as error:
+            if error.code in ("missing", "changed"):  # `verify` has passed, so the ledger accounts for that
+                verification.unchecked.append(f"{record}: an input is no longer here. {error}")
+            else:
+                verification.findings.append(Finding("not-reproduced", f"records/{record.file_name}: {error}"))
+
+
+class _Recomputation:
+    def __init__(self, workspace: Workspace, verification: Verification) -> None:
+        self._verification, self._history = verification, verification.whole
+        self._loader = Loader(workspace, self._history)
+        self._outcomes: list[tuple[Plan, Outcome]] = []
+        self._faults: dict[tuple[str, str], PlantedFaults] = {}
+
+    def samples(self, record: Record[Any]) -> None:
+        body: Generate = record.body
+        assert body.samples
+        recorded = self._loader.images(body.samples).value.pixels
+        if not (body.model.lab and body.model.weights and body.run.configuration.parameters.get("sampler") == "lab"):
+            self._verification.unchecked.append(f"{record}: whether these samples came from the model's weights.")
+            return
+        seed = body.run.seed or ""
+        drawn = (
+            lab_model(self._loader, body.model.weights).sample(len(recorded), int(seed))[0]
+            if seed.isdecimal()
+            else None
+        )
+        if drawn is None or drawn.shape[2:] != recorded.shape[2:] or _largest_gap(drawn, recorded) > SAMPLE_LEVELS:
+            self._fail(record, "its weights and seed give other samples")
+        else:
+            self._verification.notes.append(f"{record}: the weights and seed give these samples.")
+
+    def evaluation(self, record: Record[Any]) -> None:
+        body: Evaluate = record.body
+        plan, unchecked = body.plan, self._verification.unchecked
+        if plan.participant:
+            lacking = "test images are the custodian's" if body.answer else "samples came with a request"
+            unchecked.append(f"{record}: its figures, since the {lacking}.")
+            return
+        if any(version != METRIC_VERSIONS[key] for key, version in plan.metric_versions.items()):
+            self._fail(record, f"it needs the metrics of glyphaudit {record.position.glyphaudit}; install that")
+            return
+        dataset = self._history[plan.dataset].body
+        expected = splits_to_read(dataset, plan.split), earlier_training(self._history, plan.candidates, dataset)
+        if (plan.splits, plan.earlier_training) != expected:
+            self._fail(record, "it leaves out data that its figures should have been measured against")
+            return
+        outcome, faults = self._run(body)
+        confirmed = set(CATALOGUE)
+        for candidate, claimed, actual in zip(plan.candidates, body.results, outcome.results, strict=True):
+            by_callback = candidate.likelihood is not None and candidate.likelihood.source == "callback"
+            skipped = set(FROM_THE_MODEL if by_callback else ())
+            if by_callback:
+                unchecked.append(f"{record}: the likelihood of {candidate.name!r}, which the author's callback gave.")
+            confirmed &= claimed.figures.keys() - skipped
+            for difference in _differences(claimed, actual, skipped):
+                self._fail(record, f"for {claimed.samples!r}, {difference}")
+        if body.planted_faults and not _same_faults(body.planted_faults, faults):
+            self._fail(record, "its planted faults read otherwise")
+        self._verification.recomputed[record.id] = confirmed
+
+    def _run(self, body: Evaluate) -> tuple[Outcome, PlantedFaults]:
+        plan, faults_key = body.plan, (body.plan.dataset, body.plan.contract_sha256)
+        if known := next((outcome for earlier, outcome in self._outcomes if earlier == plan), None):
+            return known, self._faults[faults_key]
+        entries = []
+        for candidate in plan.candidates:
+            weights = candidate.likelihood and candidate.likelihood.source == "lab" and candidate.model.weights
+            likelihood = lab_likelihood(self._loader, weights) if weights else None
+            entries.append(Entry(candidate.name, self._loader.images(candidate.samples), likelihood))
+        sitting = Sitting(self._loader, plan.splits, plan.split, body.settings, entries, plan.earlier_training, None)
+        if sitting.engine.networks != plan.networks:
+            raise GlyphauditError("the contract's network is not the one that the figures were computed with.")
+        self._outcomes.append((plan, sitting.run()))
+        if faults_key not in self._faults:
+            self._faults[faults_key] = sitting.engine.planted_faults()
+        return self._outcomes[-1][1], self._faults[faults_key]
+
+    def _fail(self, record: Record[Any], cause: str) -> None:
+        self._verification.findings.append(Finding("not-reproduced", f"records/{record.file_name}: {cause}."))
+
+
+def _largest_gap(drawn: Any, recorded: Any) -> float:
+    levels = recorded if recorded.dtype == np.uint8 else recorded * 255
+    return max(float(np.abs(one.astype(np.float32) - other).max()) for one, other in zip(drawn, levels, strict=True))
+
+
+def _differences(claimed: Result, actual: Result, skipped: set[str]) -> Iterator[str]:
+    absent = Figure(value=None)
+    for key in sorted((claimed.figures.keys() | actual.figures.keys()) - skipped):
+        said, found = claimed.figures.get(key, absent), actual.figures.get(key, absent)
+        for part, one, other in zip(
+            ("", "'s `real`", "'s interval", "'s interval"), _numbers(said), _numbers(found), strict=True
+        ):
+            if not _agree(key, one, other):
+                yield f"{key}{part} is recorded as {one} and recomputes to {other}"
+                break
+    for question, verdict in actual.verdicts.items():
+        if question not in claimed.verdicts or claimed.verdicts[question].outcome != verdict.outcome:
+            yield f"the verdict on {question} recomputes to {verdict.outcome!r}"
+    if not skipped and len(claimed.broken_limits) != len(actual.broken_limits):
+        yield f"{len(actual.broken_limits)} of the contract's limits are broken"
+
+
+def _numbers(figure: Figure) -> tuple[float | None, ...]:
+    return figure.value, figure.real, *(figure.interval or (None, None))
+
+
+def _agree(key: str, claimed: float | None, actual: float | None) -> bool:
+    if claimed is None or actual is None or key not in CATALOGUE:
+        return claimed is actual
+    return CATALOGUE[key].agrees(claimed, actual)
+
+
+def _same_faults(claimed: PlantedFaults, actual: PlantedFaults) -> bool:
+    return len(claimed.faults) == len(actual.faults) and all(
+        _agree(key, one.values.get(key), other.values.get(key)) and one.caught.get(key) == other.caught.get(key)
+        for one, other in zip(claimed.faults, actual.faults, strict=True)
+        for key in one.values.keys() | other.values.keys()
+    )

@@ -1,0 +1,65 @@
+"""One sitting of the engine on a ledger's verified files: for an author, a custodian or a recomputation.
+
+Making one reads and checks everything but the evaluated split's pixels, so that no fault that could have been found
+earlier spends the one touch.
+"""
+
+from collections.abc import Sequence
+
+from glyphaudit.api.loading import Loader
+from glyphaudit.data.images import ImageSet
+from glyphaudit.data.transform import transformed_shape
+from glyphaudit.errors import InputError
+from glyphaudit.evaluation.engine import Cache, Engine, Entry, Outcome
+from glyphaudit.evaluation.shapes import mismatch
+from glyphaudit.records.base import SplitName
+from glyphaudit.records.contract import Contract
+from glyphaudit.records.files import Images
+from glyphaudit.records.kinds import Dataset
+from glyphaudit.store.verified import Verified
+
+
+class Sitting:
+    def __init__(
+        self,
+        loader: Loader,
+        splits: dict[SplitName, Images],
+        split: SplitName,
+        contract: Contract,
+        entries: Sequence[Entry],
+        earlier_training: Sequence[Images],
+        cache: Cache | None,
+    ) -> None:
+        self.splits, self.split, self.contract, self.earlier_training = splits, split, contract, list(earlier_training)
+        self._known: dict[SplitName, Verified[ImageSet]] = {
+            name: loader.images(images) for name, images in splits.items() if name != "test"
+        }
+        self._test = loader.held(splits["test"]) if split == "test" else None
+        self.engine = Engine(
+            contract,
+            train=self._known["train"],
+            val=self._known.get("val"),
+            entries=entries,
+            earlier_training=[loader.images(images) for images in earlier_training],
+            cache=cache,
+        )
+        if self._test:
+            expected, test = (
+                transformed_shape(splits[name].found.shape, contract.transform) for name in ("train", "test")
+            )
+            if test not in (expected, (1, *expected[1:])):  # grey is RGB with equal channels
+                raise mismatch("The test split", test, expected)
+
+    def run(self) -> Outcome:
+        """On test, this is the touch."""
+        return self.engine.run(self.split, self._test.decode() if self._test else self._known[self.split])
+
+
+def splits_to_read(dataset: Dataset, split: SplitName) -> dict[SplitName, Images]:
+    if split not in dataset.splits:
+        others = " or ".join(f"--split {name}" for name in dataset.splits)
+        raise InputError(
+            f"Dataset {dataset.name!r} has no {split} split. Record it again with --{split} or --holdout, "
+            f"or use {others}."
+        )
+    return {name: images for name, images in dataset.splits.items() if name != "test" or split == "test"}

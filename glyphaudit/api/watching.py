@@ -1,0 +1,151 @@
+"""The recording side of the hook on file opens: what to look out for, and what was seen."""
+
+import json
+import os
+import shutil
+import tempfile
+import threading
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from glyphaudit.api.hook import glyphaudit_watch
+from glyphaudit.api.workspace import Workspace
+from glyphaudit.errors import GlyphauditError
+from glyphaudit.records.files import FileRef, Images
+from glyphaudit.records.history import History
+from glyphaudit.records.kinds import Dataset
+from glyphaudit.records.provenance import Opening, Watch
+from glyphaudit.records.touches import reached_by
+from glyphaudit.store.comparison import member_path
+
+POLL_SECONDS = 0.1
+MAX_OPENINGS = 100
+
+
+class Watcher:
+    """Watches until `close`. The first read of each test split goes to `on_read` at once, in case of a kill."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        history: History,
+        inputs: Mapping[str, FileRef],
+        block: bool,
+        on_read: Callable[[Opening], object],
+    ) -> None:
+        self._workspace, self._on_read = workspace, on_read
+        self._real_folder = cache(os.path.realpath)
+        tests = self._test_files(history)
+        self._guarded = sorted({manifest for manifests in tests.values() for manifest in manifests})
+        roles = {path: role for role, file in inputs.items() for path in self._real_paths(file)}
+        self.folder = tempfile.mkdtemp(prefix="glyphaudit-watch-")
+        Path(self.folder, "settings.json").write_text(json.dumps({"tests": tests, "inputs": roles, "block": block}))
+        self._file = open(Path(self.folder, "events"), "a+b")  # noqa: SIM115 - until close()
+        self._unread = b""
+        self._events: list[dict[str, Any]] = []
+        self._openings: Counter[tuple[str, str, str]] = Counter()
+        self._first_files: dict[tuple[str, str, str], str] = {}
+        self._reported: set[str] = set()
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._poll, daemon=True)
+        self._thread.start()
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """What a new Python process needs, at the front of these lists, to report here."""
+        return {"PYTHONPATH": os.path.dirname(glyphaudit_watch.__file__), glyphaudit_watch.VARIABLE: self.folder}
+
+    def environment(self) -> dict[str, str]:
+        return {k: os.pathsep.join(filter(None, [ours, os.environ.get(k)])) for k, ours in self.variables.items()}
+
+    def report_reads(self) -> None:
+        for key in self._openings:
+            if key[2] == "read" and key[0] not in self._reported:
+                self._on_read(self._opening(key))
+                self._reported.add(key[0])
+
+    def close(self) -> None:
+        self._closed.set()
+        self._thread.join()
+        self._read_events()
+        self._file.close()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    @property
+    def inputs_read(self) -> list[str]:
+        return sorted({event["role"] for event in self._of("input")})
+
+    @property
+    def interpreter(self) -> dict[str, Any] | None:
+        """Of a process that read the step's inputs, since a launcher may be another Python."""
+        readers = {event["pid"] for event in self._of("input")}
+        started = self._of("interpreter")
+        return next((event for event in reversed(started) if event["pid"] in readers), started[0] if started else None)
+
+    @property
+    def device(self) -> str | None:
+        devices = {event["device"] for event in self._of("device")}
+        return None if None in devices else max(devices, default=None)  # "cuda" sorts after "cpu"
+
+    @property
+    def watch(self) -> Watch | None:
+        if not self._of("interpreter"):
+            return None
+        reads_first = sorted(self._openings, key=lambda key: key[2] != "read")
+        return Watch(guarded=self._guarded, openings=[self._opening(key) for key in reads_first[:MAX_OPENINGS]])
+
+    def _of(self, kind: str) -> list[dict[str, Any]]:
+        return [event for event in self._events if event["event"] == kind]
+
+    def _opening(self, key: tuple[str, str, str]) -> Opening:
+        file = self._workspace.folder.places.hint(self._first_files[key])
+        fields = {"split": key[0], "caller": key[1], "outcome": key[2]}
+        return Opening.model_validate(fields | {"file": file, "count": self._openings[key]})
+
+    def _poll(self) -> None:
+        while not self._closed.wait(POLL_SECONDS):
+            self._read_events()
+            with suppress(GlyphauditError, OSError):  # tried again, and the step's own record will hold it too
+                self.report_reads()
+
+    def _read_events(self) -> None:
+        *lines, self._unread = (self._unread + self._file.read()).split(b"\n")
+        for event in map(json.loads, lines):
+            if event["event"] == "test":
+                for key in {(split, event["caller"], event["outcome"]) for split in event["splits"]}:
+                    self._openings[key] += 1
+                    self._first_files.setdefault(key, event["file"])
+            else:
+                self._events.append(event)
+
+    def _test_files(self, history: History) -> dict[str, list[str]]:
+        """Files that hold nothing but test images, by real path, with the splits that they hold."""
+        holders: dict[str, tuple[str, list[str]]] = {}  # the file's digest too: a path may be reused for other images
+        for dataset in history.of_kind(Dataset):
+            splits = dataset.body.splits
+            held_back = {"test"} | ({"val"} if "val" in splits and self._is_test_too(history, splits["val"]) else set())
+            allowed = {path for name in splits.keys() - held_back for path in self._real_paths(splits[name].file)}
+            for name, split in splits.items():
+                for path, digest in self._real_paths(split.file).items():
+                    if holders.get(path, ("",))[0] != digest:
+                        holders[path] = digest, []
+                    if name in held_back and not split.shares_file and path not in allowed and os.path.exists(path):
+                        holders[path][1].append(split.manifest)
+        return {path: manifests for path, (_, manifests) in holders.items() if manifests}
+
+    def _is_test_too(self, history: History, val: Images) -> bool:
+        return bool(reached_by(history, self._workspace.images, [val.manifest]))
+
+    def _real_paths(self, file: FileRef) -> dict[str, str]:
+        """Each member's digest, by its path without links."""
+        folder, paths = self._workspace.folder, {}
+        location = folder.places.locate(file)
+        for member, (_, digest) in folder.manifests.members(file).items():
+            parent, name = os.path.split(path := member_path(location, member))
+            real = os.path.realpath(path) if os.path.islink(path) else os.path.join(self._real_folder(parent), name)
+            paths[real] = digest
+        return paths

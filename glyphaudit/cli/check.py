@@ -1,0 +1,97 @@
+"""`verify` and `touches`: the two questions that a reviewer asks."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from glyphaudit.api.touches import Touches
+from glyphaudit.api.verify import Verification
+from glyphaudit.cli.common import Custodian, Json, LedgerPath, Map, Trust, emit, open_ledger, remarks
+from glyphaudit.records.findings import counted
+from glyphaudit.records.touch_rule import NOT_EXCLUDED
+from glyphaudit.report.wording import moment
+
+
+def verify(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="Check only this record's files. Or a bundle's zip.")
+    ] = None,
+    trust: Trust = None,
+    records_only: Annotated[bool, typer.Option("--records-only", help="Check no data, weights or samples.")] = False,
+    recompute: Annotated[bool, typer.Option("--recompute", help="Compute every figure again, and compare.")] = False,
+    report: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Check this HTML audit against the ledger.")
+    ] = None,
+    custodian: Custodian = None,
+    map: Map = None,
+    ledger: LedgerPath = None,
+    as_json: Json = False,
+) -> None:
+    """Check the signatures, the chain and every recorded file."""
+    ledger, name = _bundle_or_name(ledger, name)
+    opened = open_ledger(ledger, trust, custodian, map)
+    result = opened.verify(name, records_only=records_only, recompute=recompute, report=report)
+    emit(as_json, result.to_json(), verification_lines(result, report), result.ok)
+
+
+def touches(
+    dataset: Annotated[
+        str | None, typer.Argument(metavar="[DATASET]", help="Default: each. Or a bundle's zip.")
+    ] = None,
+    trust: Trust = None,
+    custodian: Custodian = None,
+    ledger: LedgerPath = None,
+    as_json: Json = False,
+) -> None:
+    """Was the test split touched exactly once?"""
+    ledger, dataset = _bundle_or_name(ledger, dataset)
+    result = open_ledger(ledger, trust, custodian).touches(dataset)
+    emit(as_json, result.to_json(), touches_lines(result), result.ok)
+
+
+def verification_lines(result: Verification, report: str | None = None) -> Iterator[str]:
+    if result.ok:
+        yield f"Verified: {counted(result.records, 'record')}, as of {result.head}."
+        yield f"  owner: {result.whole.owner}"
+    else:
+        yield f"FAILED: {counted(len(result.findings), 'finding')}."
+    if result.files:
+        statuses = Counter(each.status for each in result.files)
+        yield f"  files: {', '.join(f'{count:,} {status}' for status, count in statuses.items())}"
+        yield from (
+            f"  {each.status}: {each.shown}" for each in result.files if each.status != "matches" and not each.finding
+        )
+    if result.ok and result.recomputed:
+        figures = counted(sum(map(len, result.recomputed.values())), "figure")
+        yield f"  recomputed: {figures} of {counted(len(result.recomputed), 'evaluation')} agree"
+    if result.ok and report:
+        yield f"  report: {report} is what the ledger gives"
+    yield from remarks(result.findings, result.notes)
+    yield from (f"  not checked: {each}" for each in result.unchecked)
+
+
+def touches_lines(result: Touches) -> Iterator[str]:
+    counts = f"{counted(result.touches, 'touch', 'touches')}, level {result.level}" if result.uses else "no answer"
+    as_of = f", as of {result.history.head.id}" if result.history else ""
+    yield f"{'Holds' if result.ok else 'FAILED'}: {counts}{as_of}."
+    for use in result.uses:
+        count = counted(use.count, "touch", "touches")
+        yield f"  test split of {use.dataset!r}: {count}, {use.level}. {use.level_reason}".rstrip()
+        for entry in map(result.timeline, use.touches):
+            asker = f" for {entry['participant']!r}" if entry["participant"] else ""
+            yield f"    {moment(entry['time'])}, record {entry['record'][:8]}, by {entry['signer']}{asker}"
+            contract = f"contract {entry['contract_name'] or entry['contract'][:8]!r}; " if entry["contract"] else ""
+            yield f"      {contract}candidates {', '.join(map(repr, entry['candidates']))}"
+            seen = counted(entry["models_seen_by_val"], "model")
+            yield f"      val had seen {seen} before; {counted(entry['replays'], 'replay')}"
+    yield from remarks(result.findings, result.notes)
+    if result.uses:
+        yield f"  not excluded: {NOT_EXCLUDED[result.level]}"
+
+
+def _bundle_or_name(ledger: str | None, given: str | None) -> tuple[str | None, str | None]:
+    is_bundle = given and not ledger and given.lower().endswith(".zip") and os.path.isfile(given)
+    return (given, None) if is_bundle else (ledger, given)

@@ -1,0 +1,108 @@
+"""What every command shares: options, opening the ledger, and printing."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Annotated, Any
+
+import typer
+
+from glyphaudit.api import ranks
+from glyphaudit.api.ledger import Ledger
+from glyphaudit.errors import InputError
+from glyphaudit.records.findings import Finding
+from glyphaudit.records.kinds import Body
+from glyphaudit.records.record import Record
+from glyphaudit.report.wording import printable
+
+LedgerPath = Annotated[
+    str | None,
+    typer.Option("--ledger", metavar="PATH", help="The ledger. Default: $GLYPHAUDIT_LEDGER, or the nearest ledger/."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Trust = Annotated[
+    list[str] | None,
+    typer.Option("--trust", metavar="X", help="A fingerprint, public key file or full record id that you trust."),
+]
+Custodian = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--custodian", metavar="KEY", help="The fingerprint or public key file of a custodian whom you trust."
+    ),
+]
+Map = Annotated[list[str] | None, typer.Option("--map", metavar="OLD=NEW", help="Where a recorded path is now.")]
+Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where to compute.")]
+Memory = Annotated[
+    str | None, typer.Option(metavar="SIZE", help="Working memory of a distance pass, such as 256M. Default: 512M.")
+]
+Again = Annotated[
+    str | None, typer.Option(metavar="REASON", help="Touch test a second time. `touches` fails from then on.")
+]
+PriorUse = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Disclose a use of these test images outside this ledger.")
+]
+
+
+def group(help: str) -> typer.Typer:
+    return typer.Typer(help=help, no_args_is_help=True, add_completion=False, rich_markup_mode=None)
+
+
+def open_ledger(
+    path: str | None,
+    trust: Sequence[str] | None = None,
+    custodian: Sequence[str] | None = None,
+    map: Sequence[str] | None = None,
+) -> Ledger:
+    return Ledger.open(path, trust=trust or (), custodian=custodian or (), map=pairs(map, "--map", "OLD=NEW"))
+
+
+def emit(
+    as_json: bool, document: Mapping[str, Any], lines: Iterable[str] | Callable[[], None], ok: bool = True
+) -> None:
+    """The command's result, on stdout and from rank 0 alone. Unless `ok`, the exit status is 1."""
+    if not ranks.is_leader():
+        pass
+    elif as_json:
+        print(json.dumps(document, indent=2, allow_nan=False))
+    elif callable(lines):
+        lines()
+    else:
+        say(lines)
+    if not ok:
+        raise typer.Exit(1)
+
+
+def say(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(printable(line))
+
+
+def emit_record(as_json: bool, record: Record[Body] | None, *more: str) -> None:
+    if record:
+        emit(as_json, record_json(record), [f"Recorded {record}.", *more])
+
+
+def record_json(record: Record[Body]) -> dict[str, Any]:
+    return {"ok": True, "record": record.id, "kind": record.kind, "name": record.name, "file": record.file_name}
+
+
+def remarks(findings: Iterable[Finding], notes: Iterable[str] = ()) -> list[str]:
+    return [*(f"  {finding.code}: {finding}" for finding in findings), *(f"  note: {note}" for note in notes)]
+
+
+def pairs(given: Sequence[str] | None, option: str, form: str) -> dict[str, str]:
+    parsed = {}
+    for text in given or ():
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            raise InputError(f"{option} takes {form}.")
+        parsed[name] = value
+    return parsed
+
+
+def byte_count(text: str | None) -> int | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?(?:([kmgt])i?)?b?", text.strip().lower())):
+        raise InputError(f"--memory {text}: give a size such as 256M or 2G.")
+    return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))

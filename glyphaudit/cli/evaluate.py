@@ -1,0 +1,175 @@
+"""`evaluate`, and the two commands that run everything: `audit` and `demo`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from glyphaudit.api.audit import Audit
+from glyphaudit.api.dataset import HOLDOUT_SEED
+from glyphaudit.api.ledger import Ledger
+from glyphaudit.cli import options as o
+from glyphaudit.cli.check import touches_lines
+from glyphaudit.cli.common import (
+    Again,
+    Device,
+    Json,
+    LedgerPath,
+    Map,
+    Memory,
+    PriorUse,
+    byte_count,
+    emit,
+    open_ledger,
+    remarks,
+    say,
+)
+from glyphaudit.cli.tables import print_evaluation
+from glyphaudit.errors import InputError
+from glyphaudit.store.folder import find_ledger
+from glyphaudit.store.listing import list_files
+
+Check = Annotated[bool, typer.Option("--check", help="Exit 1 if a pass limit of the contract is broken.")]
+
+
+def evaluate(
+    samples: Annotated[list[str], typer.Argument(metavar="SAMPLES...", help="Names from `record generate`.")],
+    split: Annotated[
+        str, typer.Option(metavar="val|test|train", help="What to compare with. Test is for once.")
+    ] = "val",
+    dataset: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the model's own.")] = None,
+    contract: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the dataset's newest.")] = None,
+    check: Check = False,
+    again: Again = None,
+    prior_use: PriorUse = None,
+    device: Device = "auto",
+    memory: Memory = None,
+    map: Map = None,
+    ledger: LedgerPath = None,
+    as_json: Json = False,
+) -> None:
+    """Compute and sign the figures. Under torchrun, the ranks share the work."""
+    evaluation = open_ledger(ledger, map=map).evaluate(
+        samples,
+        split=split.lower(),
+        dataset=dataset,
+        contract=contract,
+        again=again,
+        prior_use=prior_use,
+        device=device,
+        memory=byte_count(memory),
+        sharded=True,
+    )
+    ok = not (check and evaluation.broken_limits)
+    emit(as_json, evaluation.to_json() | {"ok": ok}, lambda: print_evaluation(evaluation), ok)
+
+
+def audit(
+    samples: o.Samples,
+    train: o.Train = None,
+    val: o.Val = None,
+    test: o.Test = None,
+    output: Annotated[str, typer.Option("--output", "-o", metavar="PATH", help="The report.")] = "audit.html",
+    name: Annotated[str, typer.Option("--name", metavar="NAME", help="What to call the samples.")] = "samples",
+    train_labels: o.TrainLabels = None,
+    val_labels: o.ValLabels = None,
+    test_labels: o.TestLabels = None,
+    images: o.Images = None,
+    labels: o.Labels = None,
+    metadata: o.Metadata = None,
+    holdout: o.Holdout = None,
+    holdout_seed: o.HoldoutSeed = HOLDOUT_SEED,
+    val_indices: o.ValIndices = None,
+    source: Annotated[str | None, typer.Option(metavar="TEXT", help="Where the data came from.")] = None,
+    licence: Annotated[str | None, typer.Option("--licence", "--license", metavar="SPDX", help="The data's.")] = None,
+    sample_labels: o.SampleLabels = None,
+    weights: Annotated[list[str] | None, typer.Option(metavar="PATH", help="The model's weights.")] = None,
+    architecture: o.Architecture = None,
+    seed: Annotated[str | None, typer.Option(metavar="N", help="The seed of the samples.")] = None,
+    train_seed: Annotated[str | None, typer.Option(metavar="N", help="The seed of the training.")] = None,
+    model_source: Annotated[str | None, typer.Option(metavar="TEXT", help="Of a model trained elsewhere.")] = None,
+    model_licence: Annotated[
+        str | None, typer.Option("--model-licence", "--model-license", metavar="SPDX", help="Of that model.")
+    ] = None,
+    value_range: o.Range = None,
+    layout: o.Layout = None,
+    key: o.Key = None,
+    background: o.Background = None,
+    contract: Annotated[
+        str | None, typer.Option("--contract", "--file", metavar="contract.toml", help="What to measure.")
+    ] = None,
+    resize: Annotated[
+        str | None, typer.Option(metavar="N|HxW", help="Resize the real images: the shorter side, or both.")
+    ] = None,
+    crop: Annotated[str | None, typer.Option(metavar="N|HxW", help="Then crop them about the centre.")] = None,
+    channels: Annotated[int | None, typer.Option(metavar="1|3", help="Make them grey or RGB.")] = None,
+    embed_images: Annotated[
+        bool | None, typer.Option("--embed-images/--no-embed-images", help="Default: under an open licence.")
+    ] = None,
+    check: Check = False,
+    again: Again = None,
+    prior_use: PriorUse = None,
+    device: Device = "auto",
+    memory: Memory = None,
+    ledger: LedgerPath = None,
+    as_json: Json = False,
+) -> None:
+    """Record, evaluate and report on files that exist. With --test, this is its one touch."""
+    data, transform = o.dataset(locals()), _transform(resize, crop, channels)
+    if not (train or images):
+        raise InputError("Give the real images with --train, or with --images.")
+    for files in filter(None, (samples, train, val, test, images)):  # a mistyped path should not leave a ledger
+        list_files(files, skip="")
+    opened = open_ledger(ledger) if find_ledger(ledger) else Ledger.init(ledger)
+    result = opened.audit(
+        samples=samples,
+        output=output,
+        name=name,
+        sample_labels=sample_labels,
+        weights=weights or (),
+        architecture=architecture,
+        seed=seed,
+        train_seed=train_seed,
+        model_source=model_source,
+        model_licence=model_licence,
+        contract=contract,
+        settings={"transform": transform} if transform else None,
+        again=again,
+        prior_use=prior_use,
+        embed_images=embed_images,
+        device=device,
+        memory=byte_count(memory),
+        **data,
+    )
+    _emit_audit(as_json, result, result.ok and not (check and result.evaluation.broken_limits))
+
+
+def demo(
+    folder: Annotated[str, typer.Argument(metavar="[DIR]", help="Gets ledger/ and audit.html.")] = "demo",
+    architecture: Annotated[str, typer.Option(metavar="vae|diffusion", help="The model to train.")] = "vae",
+    epochs: Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: the protocol's 200.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Run the whole GlyphLab protocol. A second run on the same folder is a replay."""
+    from glyphaudit.api.demo import demo as run_demo
+
+    result = run_demo(folder, architecture, epochs)
+    _emit_audit(as_json, result, result.ok)
+
+
+def _transform(resize: str | None, crop: str | None, channels: int | None) -> dict[str, Any]:
+    size = o.numbers(resize, "--resize", "N or HxW", int, (1, 2))
+    window = o.numbers(crop, "--crop", "N or HxW", int, (1, 2))
+    transform = {"resize": size and (size if size[1:] else size[0]), "crop": window and (window * 2)[:2]}
+    return {name: value for name, value in (transform | {"channels": channels}).items() if value is not None}
+
+
+def _emit_audit(as_json: bool, result: Audit, ok: bool) -> None:
+    def show() -> None:
+        print_evaluation(result.evaluation)
+        say(["", "verify: passed" if result.report.ok else "verify: FAILED", *remarks(result.report.findings)])
+        if result.touches is not None:
+            first, *rest = touches_lines(result.touches)
+            say([f"touches: {first}", *rest])
+        say([f"Wrote {result.report.path}."])
+
+    emit(as_json, result.to_json() | {"ok": ok}, show, ok)

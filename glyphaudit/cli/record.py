@@ -1,0 +1,194 @@
+"""`glyphaudit record ...`"""
+
+from typing import Annotated, Any
+
+import typer
+
+from glyphaudit.api.dataset import HOLDOUT_SEED
+from glyphaudit.api.step import Step
+from glyphaudit.api.workspace import announce
+from glyphaudit.cli import options as o
+from glyphaudit.cli.common import Json, LedgerPath, Map, emit, emit_record, group, open_ledger, record_json
+from glyphaudit.errors import InputError
+
+app = group("Add a signed record to the ledger.")
+
+
+@app.command()
+def dataset(
+    name: o.Name,
+    train: o.Train = None,
+    val: o.Val = None,
+    test: o.Test = None,
+    train_labels: o.TrainLabels = None,
+    val_labels: o.ValLabels = None,
+    test_labels: o.TestLabels = None,
+    images: o.Images = None,
+    labels: o.Labels = None,
+    metadata: o.Metadata = None,
+    holdout: o.Holdout = None,
+    holdout_seed: o.HoldoutSeed = HOLDOUT_SEED,
+    val_indices: o.ValIndices = None,
+    source: o.Source = None,
+    licence: o.Licence = None,
+    value_range: o.Range = None,
+    layout: o.Layout = None,
+    key: o.Key = None,
+    background: o.Background = None,
+    ledger: LedgerPath = None,
+    as_json: Json = False,
+) -> None:
+    """A dataset and its splits. Hashing test images is not a touch."""
+    record = open_ledger(ledger).dataset(name, **o.dataset(locals()))
+    splits = []
+    for split, held in record.body.splits.items():
+        skipped = f"; {held.found.skipped:,} other files skipped" if held.found.skipped else ""
+        splits.append(f"  {split}: {held.found.count:,} images of {' x '.join(map(str, held.found.shape))}{skipped}")
+    emit_record(as_json, record, *splits)
+
+
+@app.command()
+def contract(
+    name: o.Name,
+    dataset: o.DatasetName,
+    file: Annotated[
+        str | None, typer.Option(metavar="contract.toml", help="Settings that are not the default.")
+    ] = None,
+    ledger: LedgerPath = None,
+    as_json: Json = False,
+) -> None:
+    """What will be measured, and how. Record it before training."""
+    emit_record(as_json, open_ledger(ledger).contract(name, dataset=dataset, file=file))
+
+
+@app.command()
+def train(
+    name: o.Name,
+    dataset: o.DatasetName,
+    weights: o.Weights,
+    command: o.Command = None,
+    architecture: o.Architecture = None,
+    seed: o.Seed = None,
+    resume_from: Annotated[
+        str | None, typer.Option("--from", metavar="NAME", help="The run or model that this resumes or fine-tunes.")
+    ] = None,
+    params: o.Params = None,
+    config: o.Config = None,
+    record_args: o.RecordArgs = False,
+    block_test: o.BlockTest = False,
+    map: Map = None,
+    ledger: LedgerPath = None,
+    as_json: Json = False,
+) -> None:
+    """A training run: one that COMMAND does now, or one that has happened."""
+    step = open_ledger(ledger, map=map).train(
+        name,
+        dataset=dataset,
+        weights=weights,
+        architecture=architecture,
+        seed=seed,
+        resume_from=resume_from,
+        params=o.params(params),
+        config=config or (),
+        block_test=block_test,
+    )
+    _run(step, command, record_args, block_test, as_json)
+
+
+@app.command()
+def model(
+    name: o.Name,
+    weights: Annotated[list[str] | None, typer.Option(metavar="PATH", help="A file, folder or glob.")] = None,
+    architecture: o.Architecture = None,
+    source: o.Source = None,
+    licence: o.Licence = None,
+    dataset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="What it is said to have been trained on.")
+    ] = None,
+    ledger: LedgerPath = None,
+    as_json: Json = False,
+) -> None:
+    """A model that was trained elsewhere."""
+    record = open_ledger(ledger).model(
+        name, weights=weights or (), architecture=architecture, source=source, licence=licence, dataset=dataset
+    )
+    emit_record(as_json, record)
+
+
+@app.command()
+def generate(
+    name: o.Name,
+    model: o.ModelName,
+    samples: o.Samples,
+    command: o.Command = None,
+    seed: o.Seed = None,
+    weights: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="Which of the model's checkpoints was used.")
+    ] = None,
+    sample_labels: o.SampleLabels = None,
+    value_range: o.Range = None,
+    layout: o.Layout = None,
+    key: o.Key = None,
+    background: o.Background = None,
+    params: o.Params = None,
+    config: o.Config = None,
+    record_args: o.RecordArgs = False,
+    block_test: o.BlockTest = False,
+    map: Map = None,
+    ledger: LedgerPath = None,
+    as_json: Json = False,
+) -> None:
+    """A set of samples: one that COMMAND draws now, or one that exists."""
+    step = open_ledger(ledger, map=map).generate(
+        name,
+        model=model,
+        samples=samples,
+        seed=seed,
+        weights=weights or (),
+        sample_labels=sample_labels,
+        params=o.params(params),
+        config=config or (),
+        block_test=block_test,
+        **o.reading(value_range, layout, key, background),
+    )
+    _run(step, command, record_args, block_test, as_json)
+
+
+@app.command()
+def note(
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="It can never be erased.")],
+    explains: Annotated[
+        str | None, typer.Option(metavar="STEP", help="Account for this step's opening of a test file.")
+    ] = None,
+    ledger: LedgerPath = None,
+    as_json: Json = False,
+) -> None:
+    """A remark for whoever reads the ledger."""
+    emit_record(as_json, open_ledger(ledger).note(text, explains=explains))
+
+
+@app.command()
+def retire(
+    path: Annotated[str, typer.Argument(metavar="PATH", help="A recorded file or folder.")],
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why.")] = None,
+    ledger: LedgerPath = None,
+    as_json: Json = False,
+) -> None:
+    """Say that a file is no longer kept, so that `verify` does not miss it. Nothing is deleted."""
+    emit_record(as_json, open_ledger(ledger).retire(path, reason=reason))
+
+
+def _run(step: Step[Any], command: list[str] | None, record_args: bool, block_test: bool, as_json: bool) -> None:
+    if not command:
+        if block_test:
+            raise InputError("--block-test needs a command to watch. Put it after `--`.")
+        emit_record(as_json, step.declare(record_args=record_args))
+        return
+    status = step.wrap(command, record_args, output_to_stderr=as_json)
+    if step.record:
+        run = step.record.body.run
+        outcome = f"{run.status}, {run.knowledge}" + (f": {run.reason}" if run.reason else "")
+        facts = {"ok": not status, "status": run.status, "knowledge": run.knowledge, "exit_status": status}
+        announce(f"Recorded {step.record}: {outcome}.")  # stdout is the command's own
+        emit(as_json, record_json(step.record) | facts, [])
+    raise typer.Exit(status)

@@ -1,0 +1,51 @@
+"""Figures in the terminal."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+from glyphaudit.api.evaluation import Evaluation
+from glyphaudit.cli.common import say
+from glyphaudit.records.catalogue import CATALOGUE
+from glyphaudit.report import wording
+
+UNLIMITED_WIDTH = 10_000
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False)
+    for title in header:
+        table.add_column(Text(wording.printable(title)), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(wording.printable(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else UNLIMITED_WIDTH, highlight=False).print(table)
+
+
+def print_evaluation(evaluation: Evaluation) -> None:
+    body = evaluation.signed.body
+    for index, result in enumerate(evaluation.results):
+        model = body.plan.candidates[index].model
+        cost = wording.cost(model.training_cost) or wording.NOT_STATED
+        say([f"{result.samples} against {evaluation.split} of {body.data.name}; training cost {cost}", ""])
+        figures = {key: figure for key, figure in result.figures.items() if key in CATALOGUE}
+        rows = [
+            (CATALOGUE[key].label, wording.value(figure, key), wording.interval(figure, key), wording.real(figure, key))
+            for key, figure in figures.items()
+            if figure.value is not None
+        ]
+        print_table(("figure", "value", "95% interval", "real"), rows)
+        causes: dict[str, list[str]] = {}
+        for key, figure in figures.items():
+            if figure.value is None:
+                causes.setdefault(figure.cause or "", []).append(CATALOGUE[key].label)
+        say(f"No {wording.listed(labels)}: {cause}" for cause, labels in causes.items())
+        reasons = evaluation.reasons_of(index)
+        say(["", *(f"{key}: {outcome}. {reasons[key]}" for key, outcome in evaluation.verdicts_of(index).items()), ""])
+    for near in body.near_duplicates:
+        if near.count:
+            say([f"Near-duplicates: {near.count:,} of {near.total:,} {near.split} images, of {near.of}."])
+    say(f"Limit broken by {limit}" for limit in evaluation.broken_limits)
+    say([f"Recorded as {evaluation.record}{', a replay: no new touch' if evaluation.replay else ''}."])
