@@ -32,3 +32,25 @@ def author(tmp_path, monkeypatch):
 def project(author):
     """The author, once dataset `digits`, contract `quick`, model `m` and samples `s` are recorded."""
     return author.with_project()
+
+
+@pytest.fixture(scope="session")
+def verified_images(tmp_path_factory, isolated_user):
+    """Any pixels as the engine takes them, derived from a recorded file so that no reader stands in the way."""
+    from glyphaudit import Ledger
+    from glyphaudit.api.loading import Loader
+    from glyphaudit.data.images import ImageSet
+    from glyphaudit.records.base import sha256
+
+    folder = tmp_path_factory.mktemp("verified")
+    (folder / "file").write_bytes(b"recorded")
+    ledger = Ledger.init(folder / "ledger")
+    file = ledger.model("any", weights=folder / "file").body.model.weights
+    source = Loader(ledger, ledger.sound_history()).file(file)
+
+    def verified(pixels, labels=None, groups=None):
+        images = ImageSet.from_pixels(pixels, labels, groups)
+        content = b"".join(part.tobytes() for part in (pixels, images.labels, images.groups) if part is not None)
+        return source.derive(lambda _: images, how=sha256(content))
+
+    return verified

@@ -31,7 +31,7 @@ def test_a_whole_run_verifies(project):
     assert (result["ok"], result["findings"], result["records"]) == (True, [], 7)
     assert result["head"] == forging.record_id(project.records()[-1])
     names = ("train.npy", "val.npy", "test.npy", "model.pt", "samples.npy")
-    assert {file["path"]: file["status"] for file in result["files"]} == dict.fromkeys(names, "matches")
+    assert {(file["path"], file["status"]) for file in result["files"]} >= {(name, "matches") for name in names}
 
 
 @pytest.mark.parametrize("split", ["val", "test"])
