@@ -13,7 +13,7 @@ from glyphaudit.metrics.copies.search import Candidates, best_distinct
 from glyphaudit.metrics.rows import Array, Floats
 
 FINALISTS = 7
-SURVIVORS = (9, FINALISTS, FINALISTS)
+SURVIVORS = 8
 DETAIL_SIGMA = 0.7
 DAMPING = 0.01
 # Added to every variance, in squared grey levels, so that blank images fit nothing.
@@ -25,19 +25,17 @@ PAIRS = np.triu_indices(TERMS)
 def align(frame: Frame, images: Array, train: Array, found: Candidates, whole: int) -> tuple[Candidates, Candidates]:
     """The best of the first `whole` candidates as they are, and the best of all once refined. Images are softened."""
     fit = _Fit(frame, images.astype(np.float32))
-    rows, tried = found.rows, found.poses
-    best, best_cost = tried, np.full(rows.shape, np.inf)
     each = np.arange(len(images))[:, None]
-    for number, survivors in enumerate(SURVIVORS, start=1):
-        cost, promised, step = fit(*frame.warp(train[rows], tried))
-        if number == 1:
-            unrefined = found[each, best_distinct(cost[:, :whole], rows[:, :whole], FINALISTS)]
-        best = np.where((cost < best_cost)[..., None, None], tried, best)
-        best_cost = np.minimum(cost, best_cost)
-        merit = best_cost if number == len(SURVIVORS) else np.minimum(promised, best_cost)
-        kept = best_distinct(merit, rows, survivors)
-        rows, tried, best, best_cost = (values[each, kept] for values in (rows, tried @ step, best, best_cost))
-    return unrefined, Candidates(rows, best)
+    start_cost, promised, step = fit(*frame.warp(train[found.rows], found.poses))
+    unrefined = found[each, best_distinct(start_cost[:, :whole], found.rows[:, :whole], FINALISTS)]
+
+    kept = each, best_distinct(promised, found.rows, SURVIVORS)
+    rows, stepped = found.rows[kept], found.poses[kept] @ step[kept]
+    cost, promised, step = fit(*frame.warp(train[rows], stepped))
+    # A candidate whose first step helped takes a second on trust; the others go back to where they started.
+    helped = cost < start_cost[kept]
+    refined = Candidates(rows, np.where(helped[..., None, None], stepped @ step, found.poses[kept]))
+    return unrefined, refined[each, best_distinct(np.where(helped, promised, start_cost[kept]), rows, FINALISTS)]
 
 
 class _Fit:

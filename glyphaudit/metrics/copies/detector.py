@@ -8,7 +8,7 @@ from glyphaudit.metrics.copies.align import align
 from glyphaudit.metrics.copies.calibration import calibrate
 from glyphaudit.metrics.copies.frame import Frame
 from glyphaudit.metrics.copies.matches import Matches
-from glyphaudit.metrics.copies.parallel import in_threads
+from glyphaudit.metrics.copies.parallel import in_threads, one_blas_thread
 from glyphaudit.metrics.copies.poses import alignment, inverse, pillow_coefficients, pose
 from glyphaudit.metrics.copies.scores import score
 from glyphaudit.metrics.copies.search import Candidates, Search
@@ -39,7 +39,7 @@ class CopyDetector:
             raise InputError(
                 f"`train_groups` has shape {groups.shape}. Give one label for each of {len(train)} images."
             )
-        with stage("indexing train for copies"):
+        with stage("indexing train for copies"), one_blas_thread():
             self._train, digests = self._frame.reduce(train)
             # Sorting by digest drops exact repeats, and makes everything seeded independent of train's order.
             self._digests, self._train_rows = np.unique(digests, return_index=True)

@@ -123,9 +123,10 @@ class Frame:
 
 def read(images: Array, places: Array) -> Array:
     """Bilinear values of n images at (n or 1) x P x 2 x L `places`, as n x C x P x L. Edges extend outwards."""
-    grid = torch.from_numpy(places).transpose(2, 3).expand(len(images), -1, -1, -1)
-    pixels = torch.from_numpy(images.astype(np.float32))
-    return grid_sample(pixels, grid, padding_mode="border", align_corners=False).numpy()
+    # Images that share their places go in as the channels of one, which is faster.
+    planes = torch.from_numpy(images.astype(np.float32)).reshape(len(places), -1, *images.shape[2:])
+    values = grid_sample(planes, torch.from_numpy(places).transpose(2, 3), padding_mode="border", align_corners=False)
+    return values.numpy().reshape(*images.shape[:2], *values.shape[2:])
 
 
 def smooth(images: Array, sigma: float) -> Array:

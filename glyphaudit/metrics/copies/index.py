@@ -13,7 +13,7 @@ from glyphaudit.metrics.kmeans import fit_kmeans
 from glyphaudit.metrics.rows import Array, block_spans
 
 ONE_CELL_UP_TO = 512
-CELLS_PER_IMAGE = 3
+CELLS_PER_IMAGE = 2
 FIT_IMAGES_PER_CELL = 16
 NEAR_DUPLICATE = 0.25
 NO_MATCH = np.float32(-2 * LENGTH**2)
@@ -23,7 +23,7 @@ class Index:
     def __init__(self, descriptors: Array, random: np.random.Generator) -> None:
         self.descriptors = descriptors
         count = len(descriptors)
-        cells = 1 if count <= ONE_CELL_UP_TO else round(math.sqrt(CELLS_PER_IMAGE * count))
+        cells = 1 if count <= ONE_CELL_UP_TO else round(math.sqrt(1.5 * CELLS_PER_IMAGE * count))
         sample = descriptors[random.permutation(count)[: FIT_IMAGES_PER_CELL * cells]]
         centres = whole_numbers(fit_kmeans(train=sample, clusters=cells, iterations=3).centres)
         # Each image joins several cells, so that a copy which lands across a boundary still meets it.

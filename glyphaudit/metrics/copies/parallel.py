@@ -1,6 +1,7 @@
 """The detector's work is many small array operations, so each block gets one thread, and NumPy's BLAS no others."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import TypeVar
 
@@ -17,6 +18,11 @@ MOST_WORKERS = 8
 _thread_pools = cache(ThreadpoolController)
 
 
+def one_blas_thread() -> AbstractContextManager[object]:
+    limit: AbstractContextManager[object] = _thread_pools().limit(limits=1, user_api="blas")
+    return limit
+
+
 def in_threads(work: Callable[[Block], Result], blocks: Sequence[Block], label: str) -> list[Result]:
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         return list(stream_blocks(work, blocks, label, MOST_WORKERS))

@@ -16,7 +16,7 @@ REPEAT_GAP, STAND_IN_GAP, LEAST_STAND_IN_RATIO = 0.2, 0.5, 0.25
 # Distances this small are lost in rounding and interpolation, so no score divides by less.
 LEAST_SPREAD = 0.02
 # Among unseen real images, the low tail of `ratio` lies about this many times higher than that of `pull`.
-PULL_WEIGHT = 1.8
+PULL_WEIGHT = 2
 
 
 def score(frame: Frame, images: Array, candidates: Array, masks: Array, neighbours: Array, moved: Array) -> Floats:
