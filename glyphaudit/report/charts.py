@@ -49,7 +49,7 @@ def plane(points: Mapping[str, Sequence[tuple[float, float]]], description: str)
     shown = {name: [point for point in points.get(name, ()) if _drawable(point)] for name in SERIES}
     x, y = (_span([point[axis] for each in shown.values() for point in each], margin=0.05) for axis in (0, 1))
     with _plot(x, y, "first principal component", "second principal component") as axes:
-        for name, each in shown.items():
+        for name, each in sorted(shown.items(), key=lambda series: -len(series[1])):  # the fewer on top
             _dots(axes, f"{name} dots", each)
         return inline(_canvas(axes), description)
 
@@ -109,9 +109,9 @@ def _axes(width: int, height: int, margins: tuple[int, int, int, int], x: Span, 
 
 @contextmanager
 def _plot(x: Span, y: Span, x_label: str, y_label: str, y_is_share: bool = False) -> Iterator[Axes]:
-    with _axes(WIDTH, HEIGHT, (44, 36, 10, 20), x, y) as axes:
+    with _axes(WIDTH, HEIGHT, (44, 36, 10, 20 if y_label else 6), x, y) as axes:
         _ticks(axes, "x", x, 6, False)
-        _ticks(axes, "y", y, 4, y_is_share)
+        _ticks(axes, "y", y, 5, y_is_share)
         _line(axes, "rule", x, (y[0], y[0]))
         for style, text, place in (("end", x_label, (1 - 10 / WIDTH, 0.03)), ("start", y_label, (0, 0.965))):
             _canvas(axes).text(*place, text, gid=CLASS_PREFIX + style)

@@ -52,10 +52,6 @@ def deciding(question: Question) -> str:
     return listed(CATALOGUE[key].label for key in DECIDING[question])
 
 
-def with_outcome(samples: SampleSet, outcome: str) -> str:
-    return listed(question for question, verdict in samples.result.verdicts.items() if verdict.outcome == outcome)
-
-
 def spread(seeds: list[SampleSet], key: str) -> tuple[str, str] | None:
     """The range and the standard deviation, if every seed has a value."""
     draws = {each.candidate.samples.manifest: each.figures[key].value for each in seeds if key in each.figures}

@@ -25,7 +25,7 @@ def remarks(audit: Audit) -> list[str]:
         found += [timing for timing, in_time in [contract_timing(audit.history, each)] if not in_time]
         found += _use_of_val(audit.history, each)
         found += _inputs(each)
-    found += [*_choices(audit), *_seeds(audit), *_knowledge(audit)]
+    found += [*_choices(audit), *_seeds(audit), *_hidden_verdicts(audit), *_knowledge(audit)]
     return list(dict.fromkeys(filter(None, found)))
 
 
@@ -34,15 +34,16 @@ def contract_timing(history: History, samples: SampleSet) -> tuple[str, bool]:
     steps = samples.steps(history)
     if samples.evaluation.body.answer or not steps:
         return (
-            "The contract is in the custodian's ledger and the training in the author's: their order is unknown.",
+            "The contract is the custodian's, so whether it came before training is not known.",
             False,
         )
     contract, model = history[samples.plan.contract], steps[1]
+    start = model.body.run.start if isinstance(model.body, Train) else None
     if contract.body.default:
         return "No contract was agreed before training: the default one was recorded at evaluation.", False
-    if not history.precedes(contract.id, getattr(getattr(model.body, "run", None), "start", None) or model.id):
-        return f"The contract was recorded after “{model.name}” was trained, so it could have been fitted to it.", False
-    if isinstance(model.body, ModelRecord) or not model.body.run.start:
+    if not history.precedes(contract.id, start or model.id):
+        return f"The contract was recorded after “{model.name}” was trained, and could favour it.", False
+    if not start:
         return f"The training of “{model.name}” was recorded after the fact, so it may predate the contract.", False
     return f"The contract was recorded before the training of “{model.name}” started.", True
 
@@ -89,6 +90,14 @@ def _seeds(audit: Audit) -> Iterator[str]:
     models = [sets for sets in by_model(audit.selection.compared) if sets[0].model in shown]
     if alone := [sets[0].candidate.model.name for sets in models if seed_count(sets) == 1]:
         yield f"Only one generation seed of {quoted(alone)} was evaluated here, so the spread over seeds is unknown."
+
+
+def _hidden_verdicts(audit: Audit) -> Iterator[str]:
+    """The first screen has room for a few sets only, and must not speak for the others."""
+    shown = {each.model: each.questions("differs") for each in audit.selection.featured}
+    for each in (each for each in audit.selection.compared if each.model in shown):
+        if worse := [question for question in each.questions("differs") if question not in shown[each.model]]:
+            yield f"“{each.name}”, from the same model, differs from real images in {listed(worse)}."
 
 
 def _knowledge(audit: Audit) -> Iterator[str]:

@@ -51,6 +51,9 @@ class SampleSet:
         data = {name: (split.manifest, split.labels and split.labels.sha256) for name, split in plan.splits.items()}
         return plan.contract_sha256, plan.split, data, plan.networks, plan.metric_versions
 
+    def questions(self, outcome: str) -> list[str]:
+        return [question for question, verdict in self.result.verdicts.items() if verdict.outcome == outcome]
+
     def steps(self, history: History) -> list[Record[Any]]:
         """Its `generate` record, then its models' records. A custodian's ledger does not hold a participant's."""
         return list(steps_behind(history, self.candidate.generate)) if self.candidate.generate in history else []
@@ -81,7 +84,8 @@ def by_model(sets: Iterable[SampleSet]) -> list[list[SampleSet]]:
 
 def select(history: History, names: Sequence[str]) -> Selection:
     """Without names: the newest evaluation on test, or else the newest."""
-    preferred = sorted(history.of_kind(Evaluate)[::-1], key=lambda record: record.body.plan.split != "test")
+    newest_first = history.of_kind(Evaluate)[::-1]
+    preferred = sorted(newest_first, key=lambda record: record.body.plan.split != "test")
     everything = [each for evaluation in preferred for each in sets_of(evaluation)]
     if not names:
         subjects = [each for each in everything if each.evaluation is preferred[0]]

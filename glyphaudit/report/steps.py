@@ -135,8 +135,9 @@ def _of_plan(body: kinds.Planned) -> str:
 def _file(label: str, file: FileRef | None, lead: str = "") -> Fact:
     if not file:
         return Fact(label, None)
+    path = file.path.replace(file.sha256, f"{file.sha256[:8]}…")  # an artifact is named by the digest below it
     form = "" if file.form == "file" else f"{file.form}, "
-    return Fact(label, f"{lead}{file.path} ({form}{wording.byte_size(file.size)})", file.sha256)
+    return Fact(label, f"{lead}{path} ({form}{wording.byte_size(file.size)})", file.sha256)
 
 
 def _images(label: str, images: Images) -> Fact:
@@ -177,6 +178,4 @@ def _run(run: Run) -> Iterator[Fact]:
 
 
 def _pairs(values: dict[str, Any]) -> str:
-    return ", ".join(
-        f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in values.items() if value != {}
-    )
+    return ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in values.items() if value != {})

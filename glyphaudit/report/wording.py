@@ -75,9 +75,9 @@ def qualifier(figure: Figure, key: str) -> str:
 
 
 def matched_value(figure: Figure) -> float | None:
-    """Where `real` was read at a smaller size, the samples' value at that size: the one to compare it with."""
+    """Where `real` was read at a smaller size, the samples' value at that size, if it is another: the one to compare."""
     matched = figure.details.get("matched_value")
-    return None if isinstance(matched, str) else matched
+    return None if isinstance(matched, str) or matched == figure.value else matched
 
 
 def detail(value: float | str) -> str:
