@@ -1,7 +1,8 @@
 """Times glyphaudit beside its peers, each in a process of its own, and prints Markdown rows.
 
 A contender is a top-level function of a benchmark script. It takes a `Data`, does its imports and any set-up, and
-returns the function to time; that function returns the answer. Scripts import glyphaudit only inside contenders,
+returns the function to time; that function returns the answer. It may carry `repeats`, for the least of that many
+runs, and `answer`, a function that finds the answer off the clock. Scripts import glyphaudit only inside contenders,
 because a peer's interpreter (PEER_PYTHON) may not have it.
 """
 
@@ -85,6 +86,7 @@ class Row:
     target: str
     data_sets: Sequence[str] = DATA_SETS
     environment: Mapping[str, str] = field(default_factory=dict)
+    own_peers: bool = False  # glyphaudit against itself
 
 
 @dataclass(frozen=True)
@@ -114,10 +116,13 @@ def _cpu_seconds() -> float:
 def _contend(script: str, function: str, data_set: str, share: str, clock: str, result: str) -> None:
     work = runpy.run_path(script)[function](Data(data_set, float(share)))
     now = _cpu_seconds if clock == "cpu" else time.perf_counter
-    started = now()
-    answer = work()
-    seconds = now() - started
+    seconds = float("inf")
+    for _ in range(getattr(work, "repeats", 1)):
+        started = now()
+        answer = work()
+        seconds = min(seconds, now() - started)
     peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    answer = work.answer() if hasattr(work, "answer") else answer
     Path(result).write_bytes(pickle.dumps((answer, seconds, peak * (1 if sys.platform == "darwin" else 1024))))
 
 
@@ -161,9 +166,10 @@ def main(rows: Sequence[Row]) -> None:
                 continue
             data = Data(name, options.share)
             ours = measure(row.ours, data, options.clock, sys.executable, row.environment)
+            python = sys.executable if row.own_peers else peer_python
             for peer in row.peers.values():
                 if (peer, name) not in peer_runs:
-                    peer_runs[peer, name] = measure(peer, data, options.clock, peer_python, {})
+                    peer_runs[peer, name] = measure(peer, data, options.clock, python, {})
             peers = {label: peer_runs[peer, name] for label, peer in row.peers.items()}
             agreed = all(row.agree(ours.answer, run.answer) for run in peers.values())
             all_agreed &= agreed

@@ -68,6 +68,11 @@ class History:
             except Invalid as error:
                 self.reject(file, error)
         parsed.sort(key=lambda entry: entry[1].order)
+        if parsed and not self._records and not self.findings and not isinstance(parsed[0][1].body, Init):
+            self.findings.append(
+                Finding("missing-record", "records/000001-init-*.json is gone. Restore it from a copy.")
+            )
+            return
         forged = self._forged(_not_yet_checked([record for _, record in parsed], own_key))
         for file, record in parsed:
             try:
