@@ -110,20 +110,20 @@ def page_of(workspace: Workspace, audit: "Audit") -> str:
 
 def check_report(workspace: Workspace, verification: Verification, path: PathLike) -> list[Finding]:
     """Make the page again as of the record that it names, and compare. Remarks go to `verification.notes`."""
-    from glyphaudit.report.options import Options
+    from glyphaudit.report.options import Options, version_of
 
     try:
         page = read_regular(Path(path).expanduser(), MAX_PAGE_BYTES).decode(errors="surrogateescape")
     except (OSError, Invalid) as error:
         raise InputError(f"{path} cannot be read ({getattr(error, 'strerror', error)}). Check the path.") from None
+    if (version := version_of(page)) not in (None, VERSION):
+        cause = f"it says that glyphaudit {version} made it. Use that version in place of {VERSION}"
+        return [Finding("report-unchecked", f"{path} cannot be checked: {cause}.")]
     history, options = verification.history, Options.of_page(page)
     if not options:
         return [Finding("report-changed", f"{path} is not a report of a verified ledger, or it was edited.")]
     if options.head not in history:
         cause = f"it is as of record {options.head}, which is not among the records that verified and that you trust"
-        return [Finding("report-unchecked", f"{path} cannot be checked: {cause}.")]
-    if options.glyphaudit != VERSION:
-        cause = f"it says that glyphaudit {options.glyphaudit!r} made it. Use that version in place of {VERSION}"
         return [Finding("report-unchecked", f"{path} cannot be checked: {cause}.")]
     audit = _as_of(workspace, history, options)
     findings = _compare(workspace, verification, audit, page)

@@ -11,7 +11,7 @@ from glyphaudit.records.findings import Finding, counted
 Names = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[NAME...]", help="Samples, models or evaluations. Default: the newest on test, or else the newest."
+        metavar="NAME", help="Samples, models or evaluations. Default: the newest on test, or else the newest."
     ),
 ]
 Output = Annotated[str, typer.Option("--output", "-o", metavar="PATH", help="The file to write.")]

@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import Literal
 
 from glyphaudit.records.custody import Answer
+from glyphaudit.records.files import Images
 from glyphaudit.records.findings import Finding, counted
 from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Evaluate
 from glyphaudit.records.overlap import ImageIndex
 from glyphaudit.records.record import Record
 from glyphaudit.records.touch_rule import TestSplitUse
+from glyphaudit.records.touches import with_test
 from glyphaudit.report.options import Options
 from glyphaudit.report.selection import SampleSet, Selection, select
 from glyphaudit.report.wording import listed
@@ -84,6 +86,19 @@ class Audit:
 
     def standing_of(self, sets: Iterable[SampleSet]) -> str:
         return listed(self.standings(sets))
+
+    def digests(self, images: Images) -> list[str]:
+        """By row. There are none for a set that only another ledger holds, as with a custodian's answer."""
+        return self.images.manifest(images.manifest).digests if images.manifest in self._manifests else []
+
+    @cached_property
+    def test_images(self) -> frozenset[str]:
+        splits = (dataset.body.splits["test"] for dataset in with_test(self.history))
+        return frozenset(digest for split in splits for digest in self.digests(split))
+
+    @cached_property
+    def _manifests(self) -> set[str]:
+        return {images.manifest for record in self.history for images in record.body.image_sets()}
 
     @cached_property
     def _custodians(self) -> dict[str, str]:

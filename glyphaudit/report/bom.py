@@ -44,7 +44,7 @@ def _component(audit: Audit, record: Record[Any]) -> Json:
     body = record.body
     common = {"bom-ref": record.id, "name": body.name, "version": record.id[:8]}
     facts = [
-        _property(fact.label.lower().replace(" ", "-"), " ".join(filter(None, [fact.text, fact.digest])))
+        _property(fact.label.lower().replace(" ", "-"), " ".join(filter(None, [fact.folded or fact.text, fact.digest])))
         for fact in steps.facts(record)
         if fact.text is not None
     ]

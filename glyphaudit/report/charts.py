@@ -113,17 +113,17 @@ def _plot(x: Span, y: Span, x_label: str, y_label: str, y_is_share: bool = False
         _ticks(axes, "x", x, 6, False)
         _ticks(axes, "y", y, 5, y_is_share)
         _line(axes, "rule", x, (y[0], y[0]))
-        for style, text, place in (("end", x_label, (1 - 10 / WIDTH, 0.03)), ("start", y_label, (0, 0.965))):
-            _canvas(axes).text(*place, text, gid=CLASS_PREFIX + style)
+        for style, text, across, up in (("end", x_label, 1 - 10 / WIDTH, 0.03), ("start", y_label, 0, 0.965)):
+            _canvas(axes).text(across, up, text, gid=CLASS_PREFIX + style)
         yield axes
 
 
 def _ticks(axes: Axes, axis: str, span: Span, most: int, is_share: bool, labelled: bool = True) -> None:
     """A grid line at each round number, with its label 9 pixels outside the axes."""
-    ticks = [tick + 0.0 for tick in MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(*span).tolist()]
+    ticks = map(float, MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(*span))
     (left, right), (bottom, top), box = axes.get_xlim(), axes.get_ylim(), axes.get_window_extent()
     gap = 9 * _canvas(axes).dpi / 72
-    for tick in (round(tick, 14) for tick in ticks if span[0] <= tick <= span[1]):
+    for tick in (round(tick, 14) + 0.0 for tick in ticks if span[0] <= tick <= span[1]):
         text = (f"{tick * 100:.6g}%" if is_share else f"{tick:,.8g}").replace("-", "−")
         if axis == "y":
             _line(axes, "grid", (left, right), (tick, tick))

@@ -11,7 +11,6 @@ from glyphaudit.records.base import sha256
 from glyphaudit.records.contract import Transform
 from glyphaudit.records.files import Images
 from glyphaudit.records.results import Suspect
-from glyphaudit.records.touches import with_test
 from glyphaudit.report.audit import Audit
 from glyphaudit.report.licences import why_closed
 from glyphaudit.report.selection import SampleSet
@@ -19,7 +18,7 @@ from glyphaudit.report.selection import SampleSet
 LONGEST_SIDE = 96  # larger images are reduced
 PIXEL_BUDGET = 1_500_000  # values on one page: 2 MB in base64
 # Images in a grid, suspects and missing images, from which the most that fit the budget are taken.
-COUNTS = ((32, 12, 16), (16, 6, 8), (8, 3, 8), (8, 1, 0))
+COUNTS = ((32, 12, 16), (16, 6, 8), (8, 6, 8), (8, 3, 4), (4, 1, 0))
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ class Gallery:
     def _by_seed(self, of: SampleSet, images: Images, transform: Transform) -> list[Picture]:
         """A hash of the contract's seed and the row orders the rows, the same under every version of every library."""
         seed = ascii(of.evaluation.body.settings.seed)
-        rows = (row for row, digest in enumerate(self._digests(images)) if digest not in self._test_digests)
+        rows = (row for row, digest in enumerate(self._digests(images)) if digest not in self._audit.test_images)
         chosen = heapq.nsmallest(self._counts[0], rows, key=lambda row: sha256(f"{seed}/{row}".encode()))
         return [Picture(images, row, transform) for row in chosen]
 
@@ -88,22 +87,13 @@ class Gallery:
     def _picture(self, images: Images, row: int, transform: Transform) -> Picture | None:
         digests = self._digests(images)
         return (
-            Picture(images, row, transform) if row < len(digests) and digests[row] not in self._test_digests else None
+            Picture(images, row, transform)
+            if row < len(digests) and digests[row] not in self._audit.test_images
+            else None
         )
 
     def _digests(self, images: Images) -> list[str]:
-        """None may be shown of a set that only another ledger holds, as with a custodian's answer."""
-        if self.withheld or images.manifest not in self._recorded:
-            return []
-        return self._audit.images.manifest(images.manifest).digests
-
-    @cached_property
-    def _recorded(self) -> set[str]:
-        return {images.manifest for record in self._audit.history for images in record.body.image_sets()}
-
-    @cached_property
-    def _test_digests(self) -> frozenset[str]:
-        return digests_of_test(self._audit)
+        return [] if self.withheld else self._audit.digests(images)
 
     @cached_property
     def _counts(self) -> tuple[int, int, int]:
@@ -111,15 +101,10 @@ class Gallery:
         _, height, width = self._featured[0].candidate.samples.found.shape
         size = max(images.found.shape[0] for images in sets) * height * width // reduction(height, width) ** 2
         for grid, suspects, missing in COUNTS:
-            if size * (grid + len(self._featured) * (grid + 3 * suspects + missing)) <= PIXEL_BUDGET:
+            if size * len(self._featured) * (2 * grid + 3 * suspects + missing) <= PIXEL_BUDGET:
                 break
         return grid, suspects, missing
 
 
 def reduction(height: int, width: int) -> int:
     return max(1, -(-max(height, width) // LONGEST_SIDE))
-
-
-def digests_of_test(audit: Audit) -> frozenset[str]:
-    manifests = (audit.images.manifest(dataset.body.splits["test"].manifest) for dataset in with_test(audit.history))
-    return frozenset(digest for manifest in manifests for digest in manifest.digests)

@@ -7,13 +7,18 @@ from typing import Annotated
 from pydantic import Field, ValidationError
 
 from glyphaudit.records.base import Digest, KeyId, Model
-from glyphaudit.version import VERSION
 
 _STATED = re.compile(r'<meta name="glyphaudit-report" content="([^"]*)">')
+_MAKER = re.compile(r'<meta name="generator" content="glyphaudit ([\w.+!-]{1,40})">')
+
+
+def version_of(page: str) -> str | None:
+    """Of the glyphaudit that made it. Every version states this alike, whatever its options."""
+    found = _MAKER.search(page)
+    return found[1] if found else None
 
 
 class Options(Model):
-    glyphaudit: str = VERSION
     head: Digest
     names: Annotated[list[str], Field(max_length=1000)] = []
     images: bool | None = None  # None leaves it to the licences

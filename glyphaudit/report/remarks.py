@@ -23,9 +23,8 @@ def remarks(audit: Audit) -> list[str]:
     for each in subjects:
         found += [f"“{each.name}” misses a pass limit: {limit}" for limit in each.result.broken_limits]
         found += [timing for timing, in_time in [contract_timing(audit.history, each)] if not in_time]
-        found += _use_of_val(audit.history, each)
-        found += _inputs(each)
-    found += [*_choices(audit), *_seeds(audit), *_hidden_verdicts(audit), *_knowledge(audit)]
+        found += [*_test_among_samples(audit, each), *_inputs(each)]
+    found += [*_use_of_val(audit), *_choices(audit), *_seeds(audit), *_hidden_verdicts(audit), *_knowledge(audit)]
     return list(dict.fromkeys(filter(None, found)))
 
 
@@ -53,13 +52,24 @@ def seed_count(sets: list[SampleSet]) -> int:
     return len({each.candidate.samples.manifest for each in sets})
 
 
-def _use_of_val(history: History, samples: SampleSet) -> Iterator[str]:
-    for step in samples.steps(history):
+def _use_of_val(audit: Audit) -> Iterator[str]:
+    """The lab's training is known to keep the best checkpoint on val. Of another's, only the reading was seen."""
+    readers = []
+    for step in (step for each in audit.selection.subjects for step in each.steps(audit.history)):
         if isinstance(body := step.body, Train):
-            val = history[body.dataset].body.splits.get("val")
-            if val and val.manifest in body.run.splits_read:
-                chose = "chose" if body.model.lab else "was read in training, and may have chosen"
-                yield f"Val {chose} the checkpoint of “{body.name}”, so its figures on val are optimistic."
+            val = audit.history[body.dataset].body.splits.get("val")
+            readers += [body] if val and val.manifest in body.run.splits_read else []
+    for lab, chose in ((True, "chose"), (False, "was read in training, and may have chosen")):
+        if names := [body.name for body in readers if body.model.lab == lab]:
+            yield f"Val {chose} the checkpoint of {quoted(names)}, so figures on val are optimistic."
+
+
+def _test_among_samples(audit: Audit, samples: SampleSet) -> Iterator[str]:
+    images = samples.candidate.samples
+    shared = [digest for digest in audit.digests(images) if digest in audit.test_images]
+    if count := sum(digest in audit.images.identities(images.manifest) for digest in shared):
+        what = "is a test image" if count == 1 else "are test images"
+        yield f"{counted(count, 'sample')} of “{samples.name}” {what}, pixel for pixel."
 
 
 def _inputs(samples: SampleSet) -> Iterator[str]:
@@ -72,7 +82,7 @@ def _inputs(samples: SampleSet) -> Iterator[str]:
         yield f"The real images were transformed ({settings}). The samples were not."
     for near in samples.evaluation.body.near_duplicates:
         if near.count:
-            yield f"{near.count:,} of {near.split}'s {near.total:,} images nearly equal one of {near.of}: {near.rule}."
+            yield f"Near-duplicates of {near.of} in {near.split}: {near.count:,} of {near.total:,}, {near.rule}."
 
 
 def _choices(audit: Audit) -> Iterator[str]:
@@ -107,5 +117,8 @@ def _knowledge(audit: Audit) -> Iterator[str]:
     if declared:
         names = listed(f"{step.kind} “{step.name}”" for step in declared)
         yield f"Declared after the fact, not observed: {names}."
-    if unstated := [field for each in subjects for field in each.candidate.unstated]:
-        yield f"Not stated: {listed(unstated)}."
+    unstated: dict[str, list[str]] = {}
+    for field, _, whose in (text.partition(" of ") for each in subjects for text in each.candidate.unstated):
+        unstated.setdefault(whose, []).append(field)
+    if unstated:
+        yield "Not stated: " + "; ".join(f"{listed(fields)} of {whose}" for whose, fields in unstated.items()) + "."

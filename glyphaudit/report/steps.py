@@ -18,7 +18,7 @@ from glyphaudit.report.audit import Audit
 from glyphaudit.report.selection import SampleSet
 
 STEP_KINDS = ("dataset", "contract", "model", "train", "generate", "access", "evaluate")
-FEW_PACKAGES = 8
+MAIN_PACKAGES = ("glyphaudit", "torch", "torchvision", "numpy", "diffusers", "transformers", "jax", "tensorflow")
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Fact:
     label: str
     text: str | None  # None is not stated
     digest: str | None = None
-    folded: bool = False  # long, and seldom needed
+    folded: str = ""  # the whole, where the text is a part
 
 
 def lineage(history: History, samples: SampleSet) -> list[Record[Any]]:
@@ -135,7 +135,7 @@ def _of_plan(body: kinds.Planned) -> str:
 def _file(label: str, file: FileRef | None, lead: str = "") -> Fact:
     if not file:
         return Fact(label, None)
-    path = file.path.replace(file.sha256, f"{file.sha256[:8]}…")  # an artifact is named by the digest below it
+    path = file.path.replace(file.sha256, f"{file.sha256[:8]}[…]")  # an artifact is named by the digest below it
     form = "" if file.form == "file" else f"{file.form}, "
     return Fact(label, f"{lead}{path} ({form}{wording.byte_size(file.size)})", file.sha256)
 
@@ -171,8 +171,10 @@ def _run(run: Run) -> Iterator[Fact]:
     yield Fact(
         "Software", software.python and " on ".join(filter(None, [f"Python {software.python}", software.platform]))
     )
-    if packages := ", ".join(f"{name} {version}" for name, version in software.packages.items()):
-        yield Fact("Packages", packages, folded=len(software.packages) > FEW_PACKAGES)
+    if packages := {name: f"{name} {version}" for name, version in software.packages.items()}:
+        main = [packages[name] for name in MAIN_PACKAGES if name in packages]
+        text = ", ".join([*main, f"{len(packages):,} in all"])
+        yield Fact("Packages", text, folded=", ".join(packages.values()))
     if software.git_commit:
         yield Fact("Git commit", "with uncommitted changes" if software.git_dirty else "", software.git_commit)
 

@@ -41,7 +41,7 @@ def as_latex(audit: Audit) -> str:
     data, head = first.evaluation.body.data.name, audit.history.head.id
     notes = [f"On {first.plan.split} of {data}. Figures are {audit.standing_of(sets)}. Ledger record {head[:16]}."]
     notes += [f"The touch rule is broken: {finding.message}" for finding in audit.broken_rules]
-    lines += [rf"\multicolumn{{5}}{{p{{0.9\linewidth}}}}{{\footnotesize {_tex(note)}}} \\" for note in notes]
+    lines += [rf"\multicolumn{{5}}{{p{{0.7\linewidth}}}}{{\footnotesize {_tex(note)}}} \\" for note in notes]
     return "\n".join([f"% {audit.check_command}", *lines, r"\end{tabular}", ""])
 
 

@@ -20,6 +20,7 @@ _FILTERS = (
     wording.matched_value,
     wording.moment,
     wording.p_value,
+    wording.particulars,
     wording.percent,
     wording.qualifier,
     wording.quoted,
@@ -46,7 +47,7 @@ def _for_markdown(value: object) -> object:
     """Whatever could begin markup, mathematics or a link, within a line."""
     if isinstance(value, Markup):
         return value
-    return re.sub(r"[\\`*_\[\]<>|~&$#!@]|:(?=\S)|(?<=www)\.", r"\\\g<0>", wording.printable(str(value)))
+    return re.sub(r"[\\`*_\[\]<>|~&$#!@]|:(?=/|\w+:)|(?<=www)\.", r"\\\g<0>", wording.printable(str(value)))
 
 
 @cache

@@ -1,6 +1,7 @@
 """How numbers and users' text are spelt, on the page and in every export."""
 
 import math
+import re
 from collections.abc import Iterable
 
 from glyphaudit.records.catalogue import CATALOGUE
@@ -9,11 +10,13 @@ from glyphaudit.records.results import Figure
 
 NOT_STATED = "not stated"
 MOST_DECIMALS = 6
+# Controls, line separators, bidirectional marks and surrogates. `str.isprintable` would vary with Python's version.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
     """Users' text must not drive a terminal, reorder the text around it, or pose as a line of ours."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def number(value: float, resolution: float = 0.0) -> str:
@@ -75,7 +78,7 @@ def qualifier(figure: Figure, key: str) -> str:
 
 
 def matched_value(figure: Figure) -> float | None:
-    """Where `real` was read at a smaller size, the samples' value at that size, if it is another: the one to compare."""
+    """Where `real` was read at a smaller size, compare it with the samples' value at that size, if that differs."""
     matched = figure.details.get("matched_value")
     return None if isinstance(matched, str) or matched == figure.value else matched
 
@@ -84,6 +87,16 @@ def detail(value: float | str) -> str:
     if isinstance(value, str):
         return value
     return f"{value:,.0f}" if float(value).is_integer() else number(value)
+
+
+def particulars(figure: Figure) -> str:
+    """Its sample sizes and settings."""
+    sizes = ", ".join(f"{name.replace('_', ' ')} {size:,}" for name, size in figure.sizes.items())
+    settings = {name: value for name, value in figure.details.items() if name != "matched_value"}
+    parts = [f"Sizes: {sizes}"] * bool(sizes) + [
+        f"{name.replace('_', ' ')}: {detail(v)}" for name, v in settings.items()
+    ]
+    return "; ".join(parts) + "." * bool(parts)
 
 
 def p_value(value: float) -> str:

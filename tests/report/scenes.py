@@ -4,14 +4,13 @@ import base64
 import contextlib
 import io
 import re
-from functools import cache
 from html.parser import HTMLParser
 
 import numpy as np
 from PIL import Image
-from sklearn.datasets import load_digits
 
 from glyphaudit.api.ledger import Ledger
+from tests import users
 
 QUICK = {"planted_faults": False, "figures": ["frechet.pixel_pca", "diversity.ratio", "memorization.rate"]}
 MARKUP = (
@@ -20,13 +19,9 @@ MARKUP = (
 )
 
 
-@cache
 def digits():
-    data = load_digits()
-    order = np.random.default_rng(0).permutation(len(data.images))
-    pixels, labels = (data.images[order] * 15).astype(np.uint8), data.target[order]
-    parts = {"train": slice(200), "val": slice(200, 270), "test": slice(270, 390), "unseen": slice(390, None)}
-    return {name: (pixels[part], labels[part]) for name, part in parts.items()}
+    parts = {"train": (0, 200), "val": (200, 270), "test": (270, 390), "unseen": (390, 700)}
+    return {name: (users.digits(rows)[:, 0], users.digit_labels(rows)) for name, rows in parts.items()}
 
 
 def pixels(part):

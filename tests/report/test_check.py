@@ -9,6 +9,7 @@ import pytest
 
 from glyphaudit.api.ledger import Ledger
 from glyphaudit.records.kinds import Access
+from glyphaudit.version import VERSION
 from tests.report.scenes import QUICK, generate, page_of, pixels, small, start, text_of, train
 
 
@@ -69,7 +70,7 @@ def test_a_swapped_image_is_found(copy_of, page):
 
 def test_what_cannot_be_checked_is_said_so(copy_of, page, command):
     ledger = copy_of(small)
-    assert codes(ledger, page(small).replace("glyphaudit&#34;:&#34;", "glyphaudit&#34;:&#34;9")) == ["report-unchecked"]
+    assert codes(ledger, page(small).replace(f"glyphaudit {VERSION}", "glyphaudit 0.0")) == ["report-unchecked"]
     assert codes(Ledger.init("other/ledger")) == ["report-unchecked"]
     assert codes(ledger, "<p>Hello") == ["report-changed"]
     assert command("verify", "--report", "nowhere.html")[0] == 2

@@ -42,6 +42,7 @@ def test_the_first_screen_says_what_was_audited_and_how_well_it_is_known(copy_of
         assert expected in screen
     assert "Touched once, level watched" in screen
     assert "Figures Claimed" in screen
+    assert "50 samples of “copies” are test images" in screen
     assert "touch rule is broken" not in screen
     for key in ("likelihood.parzen", "frechet.pixel_pca", "diversity.ratio", "memorization.rate"):
         assert f"{CATALOGUE[key].shows} {CATALOGUE[key].cannot}" in screen
@@ -239,7 +240,8 @@ def test_another_process_gives_the_same_bytes_without_torch(copy_of, page, tmp_p
     (tmp_path / "matplotlibrc").write_text("lines.marker: x\naxes.grid: True\nsavefig.bbox: tight\nfont.size: 30")
     script = (
         "import os, sys; os.environ['GLYPHAUDIT_HOME'] = 'reviewer'; from glyphaudit.cli.app import run\n"
-        f"sys.exit(run(['report', '--ledger', 'project', '--trust', {owner!r}, '-o', 'other.html']) or 'torch' in sys.modules)"
+        f"status = run(['report', '--ledger', 'project', '--trust', {owner!r}, '-o', 'other.html'])\n"
+        "sys.exit(status or 'torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert (tmp_path / "other.html").read_text(encoding="utf-8") == page(small)
