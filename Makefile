@@ -1,0 +1,50 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PINNED := install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint schemas bench test-inception test-install
+
+demo: .venv/.installed
+	$(BIN)/glyphaudit demo demo
+
+test: lint
+	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8
+
+lint: .venv/.dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m glyphaudit.schemas --check
+
+schemas: .venv/.installed
+	$(BIN)/python -m glyphaudit.schemas
+
+# Needs Fashion-MNIST: Debian's dataset-fashion-mnist, or FASHION_MNIST naming a folder with its four .gz files.
+bench: .venv/.dev-installed .venv-peers/.installed
+	set -e; for script in distances frechet ledger audit; do \
+	  PEER_PYTHON=$(CURDIR)/.venv-peers/bin/python $(BIN)/python benchmarks/$$script.py; \
+	done
+
+# torch-fidelity needs torchvision, and torchvision its own build of torch.
+test-inception:
+	$(PYTHON) -m venv .venv-inception
+	.venv-inception/bin/pip install --quiet torch==2.14.1 torchvision==0.29.1 pytest --editable ".[inception]"
+	.venv-inception/bin/pytest --quiet --noconftest tests/evaluation/test_networks.py -k inception
+
+test-install: .venv/.dev-installed
+	$(BIN)/python tests/install/check_install.py
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip $(PINNED) --editable .
+	touch $@
+
+.venv/.dev-installed: .venv/.installed
+	$(BIN)/pip $(PINNED) --editable ".[dev]"
+	touch $@
+
+.venv-peers/.installed: benchmarks/peers.txt constraints.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip $(PINNED) --requirement benchmarks/peers.txt
+	touch $@
