@@ -43,13 +43,15 @@ def cdist_pass(data: Data):
     return lambda: torch.cat([torch.cdist(part, train).min(1)[1] for part in samples.split(1000)])[:PLANTED].numpy()
 
 
-def same_sources(ours, theirs):
-    return np.mean(ours == theirs) >= 0.99
+def row(name: str, data_set: str, least_agreement: float) -> Row:
+    def agree(ours, theirs):
+        return np.mean(ours == theirs) >= least_agreement
+
+    return Row(name, "copy detector", our_detector, {"torch.cdist": cdist_pass}, agree, "no slower", [data_set])
 
 
-ROWS = [
-    Row("copies", "copy detector", our_detector, {"torch.cdist": cdist_pass}, same_sources, "no slower", ["fashion"])
-]
+# The colour crops overlap, so a shifted neighbour of a planted copy's source is often as good a source.
+ROWS = [row("copies", "fashion", 0.99), row("colour-copies", "colour", 0.5)]
 
 
 def many_images(data: Data):

@@ -10,8 +10,8 @@ from glyphaudit.metrics.rows import Array, Floats, block_spans
 DIMENSIONS = 32
 POINTS_ACROSS = 14
 FIT_IMAGES = 2048
-NOISE = 0.01
-JITTER = 0.3
+# Descriptors ignore: noise of this share of the variance, and this share of the gap between searched poses.
+NOISE, JITTER = 0.01, 0.3
 # Descriptors are whole numbers of this length, so float32 sums their products exactly, in any order and any batch.
 LENGTH = 2048
 

@@ -64,7 +64,9 @@ class CopyDetector:
         identical = self._digests[twins] == digests
         rows, poses, scores = twins, np.tile(pose(), (len(images), 1, 1)), np.tile([0.0, 0, 0, 1], (len(images), 1))
         new = np.flatnonzero(~identical)
-        blocks = [new[span] for span in spans(len(new), min(max(SMALLEST_BLOCK, -(-len(new) // 4)), LARGEST_BLOCK))]
+        # Large blocks search faster; at least four keep the threads busy.
+        size = min(max(SMALLEST_BLOCK, len(new) // 4 + 1), LARGEST_BLOCK)
+        blocks = [new[span] for span in spans(len(new), size)]
         results = in_threads(lambda block: self._match_block(thumbnails[block]), blocks, "looking for copies")
         for block, result in zip(blocks, results, strict=True):
             rows[block], poses[block], scores[block] = result

@@ -15,7 +15,7 @@ from glyphaudit.metrics.rows import Array, block_spans
 ONE_CELL_UP_TO = 512
 CELLS_PER_IMAGE = 2
 FIT_IMAGES_PER_CELL = 16
-NEAR_DUPLICATE = 0.25
+NEAR_DUPLICATE = 0.25  # of the median distance to the nearest other image
 NO_MATCH = np.float32(-2 * LENGTH**2)
 
 

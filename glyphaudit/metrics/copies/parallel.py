@@ -8,6 +8,7 @@ from typing import TypeVar
 from threadpoolctl import ThreadpoolController
 
 from glyphaudit.metrics.kernel.sharding import stream_blocks
+from glyphaudit.metrics.resources import using
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
@@ -24,5 +25,5 @@ def one_blas_thread() -> AbstractContextManager[object]:
 
 
 def in_threads(work: Callable[[Block], Result], blocks: Sequence[Block], label: str) -> list[Result]:
-    with one_blas_thread():
+    with one_blas_thread(), using(device="cpu"):
         return list(stream_blocks(work, blocks, label, MOST_WORKERS))
