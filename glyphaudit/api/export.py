@@ -108,6 +108,10 @@ def export_bundle(
         raise Refused(f"The ledger goes on past record {history.head.id[:8]}, the last that was verified. {advice}")
     audit = audit_of(workspace, verification, names, images)
     wanted = _present_files(verification) if files else []
+    for file in wanted:
+        if not workspace.may_pass_on(history, file):
+            cause = f"Someone else's ledger names {file.path}, which did not come with it."
+            raise Refused(f"{cause} To pack that file, point to it with --map.", "outside-project")
     withheld = [] if test_files else _of_test(workspace, history, wanted)
     packed = [file for file in wanted if file not in withheld]
     documents = {"audit.html": page_of(workspace, audit).encode()}

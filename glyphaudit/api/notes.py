@@ -3,28 +3,35 @@
 from glyphaudit.api.fields import text_of
 from glyphaudit.api.workspace import Workspace
 from glyphaudit.errors import InputError, Refused
-from glyphaudit.records.kinds import Generate, Note, Retire, Start, Train
+from glyphaudit.records.kinds import Generate, ModelRecord, Note, Retire, Start, Train
 from glyphaudit.records.lineage import files_under_test
+from glyphaudit.records.openings import suspicions
 from glyphaudit.records.record import Record
-from glyphaudit.store.comparison import recorded_paths, written_paths
+from glyphaudit.records.touches import with_test
+from glyphaudit.store.additions import recorded_paths, written_paths
 from glyphaudit.store.listing import PathLike
 from glyphaudit.store.places import within
 
 
 def record_note(workspace: Workspace, text: str, *, explains: str | None = None) -> Record[Note]:
-    """`explains` names a step that opened a test file, or the note in which the watch said so."""
+    """`explains` names a step that opened a test file or may have read test as val, or the watch's note on it."""
     if not (said := text_of(text)):
         raise InputError("A note needs some text.")
-    with workspace.writing() as history:
-        step = None
-        if explains:
-            named = history.find(explains, Start, Train, Generate, Note)
-            body = named.body
-            step = named.id if isinstance(body, Start) else body.step if isinstance(body, Note) else None
-            step = body.run.start if isinstance(body, Train | Generate) else step
-            if not step:
-                raise InputError(f"{named} was not watched, so it has no opening of a test file to explain.")
-        return workspace.writer.append(Note(text=said, step=step))
+    step = _step_to_explain(workspace, explains) if explains else None
+    return workspace.append(Note(text=said, step=step))
+
+
+def _step_to_explain(workspace: Workspace, name: str) -> str:
+    history = workspace.writable_history()
+    named = history.find(name, Start, Train, Generate, ModelRecord, Note)
+    body = named.body
+    start = body.run.start if isinstance(body, Train | Generate) else body.step if isinstance(body, Note) else None
+    suspected = [each for dataset in with_test(history) for each in suspicions(history, workspace.images, dataset)]
+    if (step := start or named.id) in {each.step for each in suspected}:
+        return step
+    waiting = dict.fromkeys(str(history[each.step]) for each in suspected if not each.explanation(history))
+    others = f" These have: {', '.join(waiting)}. Give the id." if waiting else ""
+    raise InputError(f"The ledger shows no read of test images that {named} has to explain.{others}")
 
 
 def retire(workspace: Workspace, path: PathLike, *, reason: str | None = None) -> Record[Retire]:

@@ -13,6 +13,7 @@ from glyphaudit.api.verify import Verification
 from glyphaudit.api.workspace import Workspace
 from glyphaudit.errors import GlyphauditError
 from glyphaudit.evaluation.engine import Entry, Outcome
+from glyphaudit.evaluation.network_files import local_source
 from glyphaudit.records.access import Plan
 from glyphaudit.records.catalogue import CATALOGUE, METRIC_VERSIONS
 from glyphaudit.records.findings import Finding
@@ -36,7 +37,8 @@ def recompute_records(workspace: Workspace, verification: Verification, records:
             if error.code in ("missing", "changed"):  # `verify` has passed, so the ledger accounts for that
                 verification.unchecked.append(f"{record}: an input is no longer here. {error}")
             else:
-                verification.findings.append(Finding("not-reproduced", f"records/{record.file_name}: {error}"))
+                message = f"records/{record.file_name} cannot be recomputed."  # the cause may quote a local file
+                verification.findings.append(Finding("not-reproduced", message, local=f"The cause: {error}"))
 
 
 class _Recomputation:
@@ -56,7 +58,7 @@ class _Recomputation:
         seed = body.run.seed or ""
         drawn = (
             lab_model(self._loader, body.model.weights).sample(len(recorded), int(seed))[0]
-            if seed.isdecimal()
+            if seed.removeprefix("-").isdecimal()
             else None
         )
         if drawn is None or drawn.shape[2:] != recorded.shape[2:] or _largest_gap(drawn, recorded) > SAMPLE_LEVELS:
@@ -71,7 +73,7 @@ class _Recomputation:
             lacking = "test images are the custodian's" if body.answer else "samples came with a request"
             unchecked.append(f"{record}: its figures, since the {lacking}.")
             return
-        if any(version != METRIC_VERSIONS[key] for key, version in plan.metric_versions.items()):
+        if any(version != METRIC_VERSIONS.get(key) for key, version in plan.metric_versions.items()):
             self._fail(record, f"it needs the metrics of glyphaudit {record.position.glyphaudit}; install that")
             return
         dataset = self._history[plan.dataset].body
@@ -80,7 +82,8 @@ class _Recomputation:
             self._fail(record, "it leaves out data that its figures should have been measured against")
             return
         outcome, faults = self._run(body)
-        confirmed = set(CATALOGUE)
+        confirmed = {key for result in body.results for key, each in result.figures.items() if each.value is not None}
+        failures = len(self._verification.findings)
         for candidate, claimed, actual in zip(plan.candidates, body.results, outcome.results, strict=True):
             by_callback = candidate.likelihood is not None and candidate.likelihood.source == "callback"
             skipped = set(FROM_THE_MODEL if by_callback else ())
@@ -91,7 +94,10 @@ class _Recomputation:
                 self._fail(record, f"for {claimed.samples!r}, {difference}")
         if body.planted_faults and not _same_faults(body.planted_faults, faults):
             self._fail(record, "its planted faults read otherwise")
-        self._verification.recomputed[record.id] = confirmed
+        if [(n.of, n.count) for n in body.near_duplicates] != [(n.of, n.count) for n in outcome.near_duplicates]:
+            self._fail(record, "it counts other near-duplicates")
+        if len(self._verification.findings) == failures:
+            self._verification.recomputed[record.id] = confirmed
 
     def _run(self, body: Evaluate) -> tuple[Outcome, PlantedFaults]:
         plan, faults_key = body.plan, (body.plan.dataset, body.plan.contract_sha256)
@@ -102,7 +108,9 @@ class _Recomputation:
             weights = candidate.likelihood and candidate.likelihood.source == "lab" and candidate.model.weights
             likelihood = lab_likelihood(self._loader, weights) if weights else None
             entries.append(Entry(candidate.name, self._loader.images(candidate.samples), likelihood))
-        sitting = Sitting(self._loader, plan.splits, plan.split, body.settings, entries, plan.earlier_training, None)
+        networks = {kind: local_source(kind, source) for kind, source in body.settings.networks_used.items()}
+        settings = body.settings.model_copy(update={"networks": networks})
+        sitting = Sitting(self._loader, plan.splits, plan.split, settings, entries, plan.earlier_training, None)
         if sitting.engine.networks != plan.networks:
             raise GlyphauditError("the contract's network is not the one that the figures were computed with.")
         self._outcomes.append((plan, sitting.run()))
@@ -123,11 +131,10 @@ def _differences(claimed: Result, actual: Result, skipped: set[str]) -> Iterator
     absent = Figure(value=None)
     for key in sorted((claimed.figures.keys() | actual.figures.keys()) - skipped):
         said, found = claimed.figures.get(key, absent), actual.figures.get(key, absent)
-        for part, one, other in zip(
-            ("", "'s `real`", "'s interval", "'s interval"), _numbers(said), _numbers(found), strict=True
-        ):
-            if not _agree(key, one, other):
-                yield f"{key}{part} is recorded as {one} and recomputes to {other}"
+        expected = _numbers(found)
+        for part, number in _numbers(said).items():
+            if not _agree(key, number, expected[part]):
+                yield f"{key}{part} is recorded as {number} and recomputes to {expected[part]}"
                 break
     for question, verdict in actual.verdicts.items():
         if question not in claimed.verdicts or claimed.verdicts[question].outcome != verdict.outcome:
@@ -136,8 +143,16 @@ def _differences(claimed: Result, actual: Result, skipped: set[str]) -> Iterator
         yield f"{len(actual.broken_limits)} of the contract's limits are broken"
 
 
-def _numbers(figure: Figure) -> tuple[float | None, ...]:
-    return figure.value, figure.real, *(figure.interval or (None, None))
+def _numbers(figure: Figure) -> dict[str, float | None]:
+    low, high = figure.interval or (None, None)
+    matched = figure.details.get("matched_value")  # what `real` is to be compared with, where their sizes differ
+    return {
+        "": figure.value,
+        "'s `real`": figure.real,
+        "'s lower bound": low,
+        "'s upper bound": high,
+        "'s matched value": matched if isinstance(matched, float) else None,
+    }
 
 
 def _agree(key: str, claimed: float | None, actual: float | None) -> bool:

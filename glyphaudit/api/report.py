@@ -10,8 +10,9 @@ from glyphaudit.api.loading import Loader
 from glyphaudit.api.touches import judge
 from glyphaudit.api.verify import Verification, verify
 from glyphaudit.api.workspace import Workspace
-from glyphaudit.errors import InputError
+from glyphaudit.errors import InputError, Refused
 from glyphaudit.progress import stage
+from glyphaudit.records.files import Images
 from glyphaudit.records.findings import Finding, Invalid, counted
 from glyphaudit.records.history import History
 from glyphaudit.store.disk import read_regular
@@ -21,8 +22,10 @@ from glyphaudit.store.outputs import require_free, writing
 from glyphaudit.version import VERSION
 
 if TYPE_CHECKING:
+    from glyphaudit.data.images import ImageSet
     from glyphaudit.report.audit import Audit
     from glyphaudit.report.options import Options
+    from glyphaudit.store.verified import Verified
 
 MAX_PAGE_BYTES = 256 * 2**20
 
@@ -99,7 +102,14 @@ def page_of(workspace: Workspace, audit: "Audit") -> str:
     from glyphaudit.report.page import render_page
     from glyphaudit.report.pictures import Pictures
 
-    pictures = Pictures(Loader(workspace, audit.history).images)
+    loader = Loader(workspace, audit.history)
+
+    def load(images: Images) -> "Verified[ImageSet]":
+        if not workspace.may_pass_on(audit.history, images.file):
+            raise Refused(f"{images.file.path} did not come with the ledger.")
+        return loader.images(images)
+
+    pictures = Pictures(load)
     with stage("Writing the report"):
         page = render_page(audit, pictures)
         if pictures.lacking:

@@ -108,17 +108,18 @@ def verify_records(workspace: Workspace) -> Verification:
 
 def _check_files(workspace: Workspace, verification: Verification, records: list[Record[Body]]) -> None:
     try:
-        verification.files = check_files(workspace.folder, verification.whole, records)
-    except Refused as error:  # a manifest that has the right digest and makes no sense
+        history = verification.whole
+        verification.files = check_files(workspace.folder, history, records, workspace.is_foreign(history))
+    except Refused as error:  # a limit, or a manifest that has the right digest and makes no sense
         verification.findings.append(Finding(error.code, str(error)))
         return
     verification.records_only = False
-    if workspace.folder.places.packed:  # a bundle holds what its author chose to share
-        left_out = [each for each in verification.files if each.status == "missing" and each.finding]
-        verification.notes += [f"{each.shown} was not checked: it is not in the bundle." for each in left_out]
-        verification.findings += [each.finding for each in verification.files if each.finding and each not in left_out]
-    else:
-        verification.findings += [each.finding for each in verification.files if each.finding]
+    for each in verification.files:
+        if each.finding and each.status == "missing" and workspace.folder.places.packed:
+            # A bundle holds what its author chose to share.
+            verification.notes.append(f"{each.shown} was not checked: it is not in the bundle.")
+        elif each.finding:
+            verification.findings.append(each.finding)
 
 
 def _concerning(history: History, name: str) -> list[Record[Body]]:

@@ -11,6 +11,7 @@ from typing import Self, TypeVar
 from weakref import finalize
 
 from glyphaudit.errors import InputError
+from glyphaudit.records.files import FileRef
 from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Body, Init
 from glyphaudit.records.overlap import ImageIndex
@@ -18,6 +19,7 @@ from glyphaudit.records.record import Record
 from glyphaudit.records.trust import Trust
 from glyphaudit.report.wording import printable
 from glyphaudit.store import home
+from glyphaudit.store.comparison import member_path
 from glyphaudit.store.folder import DEFAULT_NAME, LedgerFolder, find_ledger, is_ledger, named_ledger
 from glyphaudit.store.listing import PathLike, as_patterns
 from glyphaudit.store.writer import Writer, refuse
@@ -79,8 +81,19 @@ class Workspace:
 
     @property
     def trust(self) -> Trust:
-        own = home.existing_signer()
-        return Trust(self._trusted.keys | ({own.public.fingerprint} if own else set()), self._trusted.records)
+        return Trust(self._trusted.keys.union(filter(None, [home.own_fingerprint()])), self._trusted.records)
+
+    def is_foreign(self, history: History) -> bool:
+        """Whether the user signed none of it."""
+        own = home.own_fingerprint()
+        return not any(record.position.signer == own for record in history)
+
+    def may_pass_on(self, history: History, file: FileRef) -> bool:
+        """In a report or a bundle. Digests are public, so someone else's ledger can name the user's private files."""
+        if not self.is_foreign(history):
+            return True
+        places, members = self.folder.places, self.folder.manifests.members(file)
+        return all(places.is_offered(member_path(places.locate(file), member)) for member in members)
 
     @cached_property
     def writer(self) -> Writer:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from glyphaudit.data.images import ImageSet, Pixels
-from glyphaudit.data.limits import check_image_size
+from glyphaudit.data.limits import DECODING_ALLOWANCE, DECODING_RATIO, check_image_size
 from glyphaudit.data.scratch import allocate, blocks
 from glyphaudit.errors import InputError
 from glyphaudit.progress import stage
@@ -33,6 +33,8 @@ def apply_transform(images: ImageSet, transform: Transform) -> ImageSet:
     resized = _resized(source.shape[2], source.shape[3], transform)
     if shape == source.shape[1:] and resized == source.shape[2:]:
         return images
+    if len(source) * channels * resized[0] * resized[1] > DECODING_ALLOWANCE + DECODING_RATIO * source.size:
+        raise InputError(f"The transform enlarges the images past the limit of {DECODING_RATIO:,} times. Resize less.")
     top, left = round((resized[0] - height) / 2), round((resized[1] - width) / 2)
     pixels = allocate((len(source), *shape), source.dtype)
     largest = max(source, np.broadcast_to(0, (len(source), source.shape[1], *resized)), key=np.size)

@@ -129,7 +129,7 @@ def _load_inception(source: str | None) -> Network:
         raise _missing_extra("inception", error) from error
     name = source or URL_INCEPTION_V3
     try:
-        if source is None:
+        if not source:
             stored = torch.hub.load_state_dict_from_url(name, map_location="cpu", check_hash=True, weights_only=True)
         elif source.endswith(".safetensors"):
             stored = safetensors.torch.load(Path(source).read_bytes())

@@ -2,16 +2,30 @@
 
 import hashlib
 import json
+from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, StringConstraints, WithJsonSchema
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer, StringConstraints, WithJsonSchema
 
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 KeyId = Annotated[str, StringConstraints(pattern=r"^SHA256:[A-Za-z0-9+/]{43}$")]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
-Time = Annotated[str, StringConstraints(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,6})?Z$")]
-Count = Annotated[int, Field(ge=0)]
+Count = Annotated[int, Field(ge=0, le=2**53)]  # past that, JSON readers round
+MAX_PATH_LENGTH = 4096
+RecordedPath = Annotated[str, StringConstraints(max_length=MAX_PATH_LENGTH)]
 SplitName = Literal["train", "val", "test"]
+
+
+def _in_the_calendar(time: str) -> str:
+    datetime.fromisoformat(time)
+    return time
+
+
+Time = Annotated[
+    str,
+    StringConstraints(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,6})?Z$"),
+    AfterValidator(_in_the_calendar),
+]
 
 
 def _spell_infinity(value: float) -> float | str:

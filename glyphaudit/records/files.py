@@ -1,17 +1,19 @@
 """Files, recorded by reference: the digest is the identity, and the path is a hint."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from glyphaudit.records.base import Count, Digest, Model
+from pydantic import Field
+
+from glyphaudit.records.base import Count, Digest, Model, Name, RecordedPath
 from glyphaudit.records.reading import Found, Reading
 
 
 class FileRef(Model):
-    path: str  # POSIX, relative to the ledger
+    path: RecordedPath  # POSIX, relative to the ledger
     sha256: Digest  # of a file's bytes, or of the manifest of a folder or selection
     size: Count
     form: Literal["file", "folder", "selection"] = "file"  # a selection is some files under `path`: a glob's matches
-    ignored: list[str] | None = None  # name patterns left out of a folder
+    ignored: Annotated[list[Name], Field(max_length=100)] | None = None  # name patterns left out of a folder
     tensors_sha256: Digest | None = None  # of names, types, shapes and values: survives re-saving
 
 

@@ -11,6 +11,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from glyphaudit.records.findings import Invalid
 
 _SSH_PREFIX = b"\0\0\0\x0bssh-ed25519\0\0\0\x20"
+_PRIME = 2**255 - 19
+_ORDER_8 = 2707385501144840649318225287225658788936804267575313519463743609750303402022
+_SMALL_ORDER = {0, 1, _PRIME - 1, _ORDER_8, _PRIME - _ORDER_8}  # the y of each of the curve's eight such points
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,14 @@ class PublicKey:
             key = cls(b"")
         if len(key.raw) != 32 or key.line != line:
             raise Invalid("malformed", "the public key is not an ssh-ed25519 line")
+        if key.is_weak:
+            raise Invalid("malformed", "the public key has small order, so anyone can sign with it")
         return key
+
+    @property
+    def is_weak(self) -> bool:
+        """RFC 8032 lets such a key through, and one signature under it fits many messages."""
+        return int.from_bytes(self.raw, "little") % 2**255 % _PRIME in _SMALL_ORDER
 
     @property
     def line(self) -> str:

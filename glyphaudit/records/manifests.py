@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import field_validator, model_validator
 
-from glyphaudit.records.base import Count, Digest, Model
+from glyphaudit.records.base import MAX_PATH_LENGTH, Count, Digest, Model
 
 MAX_MANIFEST_BYTES = 512 * 2**20
 
@@ -16,8 +16,10 @@ class FolderManifest(Model):
     @field_validator("files")
     @classmethod
     def _stay_inside(cls, files: dict[str, tuple[int, str]]) -> dict[str, tuple[int, str]]:
+        if not files or max(map(len, files)) > MAX_PATH_LENGTH:
+            raise ValueError(f"it lists no file, or a path of over {MAX_PATH_LENGTH:,} characters")
         joined = "/" + "/".join(files) + "/"
-        if files and ("/../" in joined or "//" in joined or "\0" in joined):
+        if "/../" in joined.replace("\\", "/") or "//" in joined or "\0" in joined:
             raise ValueError("a path leaves the folder")
         return files
 
@@ -31,6 +33,8 @@ class ImageManifest(Model):
 
     @model_validator(mode="after")
     def _one_entry_per_image(self) -> Self:
+        if not self.digests:
+            raise ValueError("it lists no image")
         if any(column is not None and len(column) != len(self.digests) for column in (self.rows, self.groups)):
             raise ValueError("its columns differ in length")
         return self

@@ -7,7 +7,9 @@
 A bundle comes from a stranger. Only plain files are unpacked, only below a temporary folder, and only within limits.
 """
 
+import errno
 import shutil
+import struct
 import tempfile
 import zipfile
 import zlib
@@ -26,8 +28,11 @@ from glyphaudit.store.verified import read_verified
 
 COMMENT = b"glyphaudit bundle 1"
 MAX_MEMBERS = 2_000_000
-MAX_EXPANSION = 200  # times the zip's size, beyond FREE_BYTES
-FREE_BYTES = 2**30
+MAX_DEPTH = 64
+FREE_FOLDERS = 10_000
+MAX_EXPANSION = 100  # times the zip's size, beyond FREE_BYTES
+FREE_BYTES = 256 * 2**20
+_DAMAGE = zipfile.BadZipFile, zlib.error, struct.error, EOFError, RuntimeError, ValueError, OverflowError, OSError
 
 
 def write_bundle(
@@ -67,8 +72,13 @@ def open_bundle(path: PathLike, redirects: Mapping[str, PathLike] | None = None)
             with zipfile.ZipFile(path) as archive:
                 _check_limits(path, archive.infolist(), root)
                 archive.extractall(root)  # keeps every name below `root`, and makes no links
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, OSError) as error:
-            raise InputError(f"{path} cannot be unpacked ({error}). Get the file again.") from None
+        except InputError:
+            raise
+        except _DAMAGE as error:
+            full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+            advice = "Set TMPDIR to a folder with more room." if full else "Get the file again."
+            cause = getattr(error, "strerror", None) or str(error)[:200]
+            raise InputError(f"{path} cannot be unpacked ({cause}). {advice}") from None
         if not (root / "ledger" / "records").is_dir():
             raise InputError(f"{path} holds no ledger. `glyphaudit export bundle` makes a zip that does.")
         yield LedgerFolder(root / "ledger", redirects, packed=root / "files")
@@ -79,11 +89,23 @@ def _check_limits(path: PathLike, members: list[zipfile.ZipInfo], scratch: Path)
     if len(members) > MAX_MEMBERS:
         raise InputError(f"{path} holds more than the limit of {MAX_MEMBERS:,} files.")
     if size > FREE_BYTES + MAX_EXPANSION * Path(path).stat().st_size:
-        raise InputError(f"{path} would unpack to {size:,} bytes, over the limit of {MAX_EXPANSION} times its size.")
+        limit = f"{FREE_BYTES >> 20} MiB plus {MAX_EXPANSION} times its size"
+        raise InputError(f"{path} would unpack to {size:,} bytes, over the limit of {limit}.")
     if size > shutil.disk_usage(scratch).free:
         raise InputError(f"{path} would unpack to {size:,} bytes. Set TMPDIR to a folder with that much room.")
+    if len({member.filename for member in members}) < len(members):  # another program might unpack the other one
+        raise InputError(f"{path} holds two files of one name, so it is refused.")
+    folders: set[str] = set()
     for member in members:
+        name = member.filename.replace("\\", "/")
+        shown, parts = f"{path}: {name[:200]!r}", name.split("/")
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # the others expand unbounded
-            raise InputError(f"{path}: {member.filename!r} is neither stored nor deflated. Pack the zip again.")
-        if member.filename.startswith("/") or ".." in member.filename.replace("\\", "/").split("/"):
-            raise InputError(f"{path}: {member.filename!r} points outside the bundle, so it is refused.")
+            raise InputError(f"{shown} is neither stored nor deflated. Pack the zip again.")
+        if name.startswith("/") or ".." in parts:
+            raise InputError(f"{shown} points outside the bundle, so it is refused.")
+        if len(parts) > MAX_DEPTH:
+            raise InputError(f"{shown} is nested past the limit of {MAX_DEPTH} folders.")
+        while (name := name.rpartition("/")[0]) and name not in folders:
+            folders.add(name)
+        if len(folders) > FREE_FOLDERS + len(members):
+            raise InputError(f"{path} holds over {FREE_FOLDERS:,} more folders than files, which is the limit.")

@@ -1,20 +1,15 @@
 """Comparing recorded files with what is on the disk now."""
 
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import islice
 
 from glyphaudit.errors import Refused
 from glyphaudit.records.files import FileRef
 from glyphaudit.records.history import History
-from glyphaudit.records.lineage import unfinished
+from glyphaudit.store.additions import Additions
 from glyphaudit.store.folder import LedgerFolder
 from glyphaudit.store.hashing import hash_files
-from glyphaudit.store.listing import walk
-from glyphaudit.store.places import and_above, within
 
-MAX_ADDED = 100_000  # a stranger's ledger may name the root of the disk
 NAMES_SHOWN = 10
 
 
@@ -52,52 +47,24 @@ def member_path(location: str, member: str) -> str:
 
 def compare(folder: LedgerFolder, history: History, files: Iterable[FileRef]) -> list[Difference]:
     """Each file on the disk is hashed once, however many records name it."""
-    expected = [(file, folder.places.locate(file), folder.manifests.members(file)) for file in files]
+    files = list(files)
+    expected = list(zip(files, map(folder.places.locate, files), folder.manifests.members_of(files), strict=True))
     wanted = {
         (member_path(location, member), size): None
         for _, location, members in expected
         for member, (size, _) in members.items()
     }
     found = dict(zip(wanted, hash_files([path for path, _ in wanted], [size for _, size in wanted]), strict=True))
-    differences = []
+    differences, additions = [], Additions(folder, history)
     for file, location, members in expected:
         difference = Difference(len(members))
         for member, recorded in members.items():
             if (actual := found[member_path(location, member), recorded[0]]) != recorded:
                 (difference.missing if isinstance(actual, OSError) else difference.changed).append(member)
         if difference.code != "missing":
-            difference.added = added_files(folder, history, file, members)
+            difference.added = additions.to(file, members)
         differences.append(difference)
     return differences
-
-
-def added_files(folder: LedgerFolder, history: History, file: FileRef, members: Iterable[str]) -> list[str]:
-    """Not what another step wrote inside the folder, as when samples are saved beside the weights."""
-    location = folder.places.locate(file)
-    if file.form != "folder" or not os.path.isdir(location):
-        return []
-    recorded = set(members)
-    present = walk(location, file.ignored or [], skip=folder.places.root)
-    added = sorted(islice((member for member in present if member not in recorded), MAX_ADDED))
-    if not added:
-        return []
-    base = folder.places.original(file.path)
-    inside = {path for path, _ in written_paths(folder, history) if path != base and within(path, base)}
-    return [member for member in added if inside.isdisjoint(and_above(os.path.normpath(f"{base}/{member}")))]
-
-
-def recorded_paths(folder: LedgerFolder, file: FileRef) -> Iterator[str]:
-    return (folder.places.original(f"{file.path}/{member}") for member in folder.manifests.members(file))
-
-
-def written_paths(folder: LedgerFolder, history: History) -> Iterator[tuple[str, str]]:
-    """Every absolute path that a step wrote, or may have before it was killed, with the record's id."""
-    for record in history:
-        for file in filter(None, record.body.outputs()):
-            paths = [folder.places.original(file.path)] if file.form == "folder" else recorded_paths(folder, file)
-            yield from ((path, record.id) for path in paths)
-    for start in unfinished(history):
-        yield from ((folder.places.original(path), start.id) for path in start.body.writes)
 
 
 def require_unchanged(

@@ -3,6 +3,8 @@
 import errno
 import os
 import stat
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +13,7 @@ from typing import BinaryIO
 from glyphaudit.records.findings import Invalid
 
 TEMPORARY_PREFIX = ".glyphaudit-tmp-"
+RENAME_ATTEMPTS, RENAME_PAUSE_SECONDS = 50, 0.02
 _BINARY = getattr(os, "O_BINARY", 0)
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | _BINARY  # opening a pipe would wait for its writer
 
@@ -32,6 +35,9 @@ def read_regular(path: str | Path, limit: int) -> bytes:
         while len(data) < size and (more := os.read(descriptor, size - len(data))):
             data += more
         return data
+    except OSError as error:
+        error.filename = os.fspath(path)
+        raise
     finally:
         os.close(descriptor)
 
@@ -40,21 +46,37 @@ def read_regular(path: str | Path, limit: int) -> bytes:
 def staged(folder: Path, mode: int = 0o666) -> Iterator[tuple[BinaryIO, Path]]:
     """A temporary file in `folder`, removed at the end unless `publish` gave it a name."""
     make_folder(folder)
-    path = folder / f"{TEMPORARY_PREFIX}{os.urandom(8).hex()}"
+    path = temporary_path(folder)
     try:
-        with open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | _BINARY, mode), "w+b") as file:
+        with naming(folder), open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | _BINARY, mode), "w+b") as file:
             yield file, path
     finally:
         with suppress(OSError):
             path.unlink()
 
 
+def temporary_path(folder: Path) -> Path:
+    return folder / f"{TEMPORARY_PREFIX}{os.urandom(8).hex()}"
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """The system's errors name no file when a write fails, or a temporary one that the user has never seen."""
+    try:
+        yield
+    except OSError as error:
+        if not error.errno or (error.filename and TEMPORARY_PREFIX not in str(error.filename)):
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+
+
 def publish(file: BinaryIO, staged_path: Path, path: Path) -> None:
-    file.flush()
-    os.fsync(file.fileno())
-    file.close()
-    os.replace(staged_path, path)
-    _sync_folder(path.parent)
+    with naming(path):
+        file.flush()
+        _sync(file.fileno())
+        file.close()
+        _rename(staged_path, path)
+    sync_folder(path.parent)
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
@@ -67,17 +89,36 @@ def make_folder(folder: Path) -> None:
     if not folder.is_dir():
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
-        _sync_folder(folder.parent)
+        sync_folder(folder.parent)
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     if os.name == "nt":  # Windows cannot open a folder
         return
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        with naming(folder):
+            _sync(descriptor)
     except OSError as error:
         if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some network file systems have no such call
             raise
     finally:
         os.close(descriptor)
+
+
+def _sync(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform == "darwin":  # its fsync stops at the drive's cache
+        import fcntl
+
+        with suppress(OSError):  # not every file system has the call
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+
+
+def _rename(source: Path, target: Path) -> None:
+    if os.name == "nt":  # it replaces no file that a reader has open, and readers take no lock
+        for _ in range(RENAME_ATTEMPTS):
+            with suppress(PermissionError):
+                return os.replace(source, target)
+            time.sleep(RENAME_PAUSE_SECONDS)
+    return os.replace(source, target)

@@ -7,6 +7,7 @@ retired it. Nothing excuses a file on which a test evaluation rests.
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 from glyphaudit.records.files import FileRef
@@ -15,12 +16,14 @@ from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Body, Evaluate, Generate, Retire, Train
 from glyphaudit.records.lineage import files_under_test
 from glyphaudit.records.record import Record
-from glyphaudit.store.comparison import Difference, compare, written_paths
+from glyphaudit.store.additions import written_paths
+from glyphaudit.store.comparison import NAMES_SHOWN, Difference, compare, member_path
 from glyphaudit.store.folder import LedgerFolder
 from glyphaudit.store.places import and_above
 from glyphaudit.store.writer import refuse
 
 Status = Literal["matches", "changed", "missing", "superseded", "retired"]
+EXCUSES: tuple[Status, ...] = ("superseded", "retired")
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,15 @@ class FileStatus:
     finding: Finding | None
 
 
-def check_files(folder: LedgerFolder, history: History, records: list[Record[Body]]) -> list[FileStatus]:
-    """The files of `records`, judged in the light of the whole history."""
+def check_files(
+    folder: LedgerFolder, history: History, records: list[Record[Body]], foreign: bool = False
+) -> list[FileStatus]:
+    """The files of `records`, judged in the light of the whole history. A `foreign` ledger is someone else's."""
     newest = {_key(file): (file, record) for record in records for file in record.body.outputs() if file}
     for record in records:
         for file in files_under_test(history, [record]):
             newest.setdefault(_key(file), (file, record))
-    return _check(folder, history, list(newest.values()))
+    return _check(folder, history, list(newest.values()), foreign)
 
 
 def status_of(folder: LedgerFolder, history: History, files: Iterable[FileRef | None]) -> list[FileStatus]:
@@ -55,9 +60,11 @@ def require_accounted_for(folder: LedgerFolder, history: History, files: Iterabl
     refuse([status.finding for status in status_of(folder, history, files) if status.finding])
 
 
-def _check(folder: LedgerFolder, history: History, files: list[tuple[FileRef, Record[Body]]]) -> list[FileStatus]:
+def _check(
+    folder: LedgerFolder, history: History, files: list[tuple[FileRef, Record[Body]]], foreign: bool = False
+) -> list[FileStatus]:
     differences = compare(folder, history, [file for file, _ in files])
-    excuses = _Excuses(folder, history) if any(differences) else None
+    excuses = _Excuses(folder, history, foreign) if any(differences) else None
     statuses = []
     for (file, record), difference in zip(files, differences, strict=True):
         status, finding = excuses.judge(file, record, difference) if excuses and difference else ("matches", None)
@@ -70,23 +77,20 @@ def _key(file: FileRef) -> tuple[str, str]:
 
 
 class _Excuses:
-    def __init__(self, folder: LedgerFolder, history: History) -> None:
-        self.folder, self.history = folder, history
+    def __init__(self, folder: LedgerFolder, history: History, foreign: bool) -> None:
+        self.folder, self.history, self.foreign = folder, history, foreign
         self.under_test = {_key(file) for file in files_under_test(history, history)}
-        self.events: dict[str, list[tuple[str, Status]]] = defaultdict(list)  # by absolute path
+        self.events: dict[tuple[str, Status], list[str]] = defaultdict(list)  # record ids, by absolute path
         for path, record_id in written_paths(folder, history):
-            self.events[path].append((record_id, "superseded"))
+            self.events[path, "superseded"].append(record_id)
         for retire in history.of_kind(Retire):
-            self.events[folder.places.original(retire.body.path)].append((retire.id, "retired"))
+            self.events[folder.places.original(retire.body.path), "retired"].append(retire.id)
+        self._happens_later = cache(self._has_later_event)
 
     def judge(self, file: FileRef, record: Record[Body], difference: Difference) -> tuple[Status, Finding | None]:
-        excuse = {
-            member: self._excuse(self.folder.places.original(f"{file.path}/{member}"), record)
-            for member in (*difference.missing, *difference.changed, *difference.added)
-        }
-        status: Status
-        if all(excuse.values()):
-            status = "superseded" if "superseded" in excuse.values() else "retired"
+        places = self.folder.places
+        status = self._excuse(file, (*difference.missing, *difference.changed, *difference.added), record)
+        if status:
             if _key(file) not in self.under_test:
                 return status, None
             advice = f"It was {status} later, but a test evaluation rests on it. Restore it, or find it with --map."
@@ -97,17 +101,26 @@ class _Excuses:
             advice = "Restore it, say where it is with --map OLD=NEW, or check without files by --records-only."
         else:
             status, advice = "changed", "Restore it, or record the step that changed it."
-        message, local = difference.describe(self.folder.places.shown(file))
+        message, local = difference.describe(places.shown(file))
+        named = (member_path(places.locate(file), member) for member in difference.added[:NAMES_SHOWN])
+        if self.foreign and not all(map(places.is_offered, named)):
+            local = "Files were added. To see their names, point to the folder with --map."
         return status, Finding(status, f"{message} It belongs to {record}. {advice}", local)
 
-    def _excuse(self, path: str, record: Record[Body]) -> Status | None:
-        later = [
-            status
-            for place in and_above(path)
-            for event, status in self.events.get(place, ())
-            if event != record.id and not self.history.precedes(event, record.id)
-        ]
-        return max(later, default=None)
+    def _excuse(self, file: FileRef, members: Iterable[str], record: Record[Body]) -> Status | None:
+        """None unless every member has one."""
+        statuses = set()
+        for member in members:
+            places = list(and_above(self.folder.places.original(f"{file.path}/{member}")))
+            events = ((place, status) for status in EXCUSES for place in places if (place, status) in self.events)
+            if not (event := next((event for event in events if self._happens_later(event, record.id)), None)):
+                return None
+            statuses.add(event[1])
+        return min(statuses, key=EXCUSES.index)
+
+    def _has_later_event(self, event: tuple[str, Status], record_id: str) -> bool:
+        newest_first = reversed(self.events[event])
+        return any(other != record_id and not self.history.precedes(other, record_id) for other in newest_first)
 
 
 def _is_cache(record: Record[Body], file: FileRef) -> bool:

@@ -33,7 +33,24 @@ def outputs_path() -> Path:
 def existing_signer() -> Signer | None:
     if given := os.environ.get(KEY_VARIABLE):
         return _parse_private(KEY_VARIABLE, given)
-    return _parse_private(str(key_path()), str(key_path())) if key_path().exists() else None
+    try:  # any other error must not pass for "no key", or a new one would take its place
+        pem = read_regular(key_path(), MAX_KEY_BYTES).decode(errors="replace")
+    except FileNotFoundError:
+        if os.path.islink(key_path()):
+            raise
+        return None
+    except Invalid:
+        pem = ""
+    return _parse_pem(str(key_path()), pem)
+
+
+def own_fingerprint() -> str | None:
+    """For a reader, who needs no key, and in a container often has no home to look in."""
+    try:
+        own = existing_signer()
+    except (PermissionError, NotADirectoryError):
+        return None
+    return own.public.fingerprint if own else None
 
 
 def signer() -> Signer:
@@ -68,7 +85,10 @@ def read_public_key(given: str) -> PublicKey:
     if not isinstance(key, Ed25519PublicKey):
         what = "The key" if "-----" in given else given
         raise InputError(f"{what} is not an Ed25519 public key or its file. `glyphaudit key export` prints one.")
-    return PublicKey(key.public_bytes_raw())
+    public = PublicKey(key.public_bytes_raw())
+    if public.is_weak:
+        raise InputError("That key has small order, so anyone can sign with it. Ask for a new one.")
+    return public
 
 
 def fingerprint_of(given: str) -> str:
@@ -84,8 +104,15 @@ def _parse_private(origin: str, given: str) -> Signer:
     """The message never repeats `given`, which may be the secret itself."""
     try:
         pem = given if "-----BEGIN" in given else _read_text(given)
-        key = serialization.load_pem_private_key(pem.encode(), password=None)
-    except (OSError, Invalid, ValueError, TypeError, UnsupportedAlgorithm):
+    except (OSError, Invalid, ValueError):
+        pem = ""
+    return _parse_pem(origin, pem)
+
+
+def _parse_pem(origin: str, pem: str) -> Signer:
+    try:
+        key = serialization.load_pem_private_key(pem.removeprefix("\ufeff").encode(), password=None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
         key = None
     if not isinstance(key, Ed25519PrivateKey):
         raise InputError(f"{origin} does not hold an unencrypted Ed25519 private key in PEM form, or the path of one.")

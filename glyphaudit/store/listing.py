@@ -4,7 +4,8 @@ import fnmatch
 import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -20,6 +21,7 @@ IGNORED = [
     ".DS_Store",
     f"{TEMPORARY_PREFIX}*",
 ]
+MAX_ROUTES = 100  # to one folder: a few dozen links can make billions
 
 PathLike = str | os.PathLike[str]
 
@@ -70,22 +72,29 @@ def fixed_part(pattern: str) -> str:
     return os.path.abspath(pattern)
 
 
-def walk(folder: str, ignored: list[str], skip: str) -> Iterator[str]:
-    """Follows links, as a Hugging Face cache needs, except round a loop. A broken link is listed, so that it shows."""
+def walk(folder: str, ignored: list[str], skip: str, wanted: Callable[[str], bool] | None = None) -> Iterator[str]:
+    """Follows links, as a Hugging Face cache needs, except round a loop. A broken link is listed, so that it shows.
+
+    `wanted` is asked about the relative path of every file and folder.
+    """
     is_ignored = re.compile("|".join(map(fnmatch.translate, ignored)) or "(?!)").match
-    waiting = [("", os.path.realpath(folder), frozenset({skip}))]
+    waiting, routes = [("", os.path.realpath(folder), frozenset({skip}))], Counter[str]()
     while waiting:
         prefix, real, above = waiting.pop()
         if real in above:
             continue
+        routes[real] += 1
+        if routes[real] > MAX_ROUTES:
+            raise InputError(f"{folder}: its links lead to one folder in over {MAX_ROUTES} ways. Remove some of them.")
         with os.scandir(real) as entries:
             for entry in entries:
-                if is_ignored(entry.name):
+                member = prefix + entry.name
+                if (wanted and not wanted(member)) or is_ignored(entry.name):
                     continue
-                if entry.is_dir():
-                    waiting.append((f"{prefix}{entry.name}/", os.path.realpath(entry.path), above | {real}))
-                elif entry.is_file() or entry.is_symlink():
-                    yield prefix + entry.name
+                if os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir():  # is_dir raises on a loop
+                    waiting.append((f"{member}/", os.path.realpath(entry.path), above | {real}))
+                elif entry.is_symlink() or entry.is_file():
+                    yield member
 
 
 def _matches(pattern: str) -> list[str]:

@@ -1,21 +1,22 @@
 """A folder of manifests, each named by its digest and checked against that name whenever it is read."""
 
-from contextlib import suppress
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel
 
-from glyphaudit.errors import Refused
+from glyphaudit.errors import InputError, Refused
 from glyphaudit.records.base import sha256
 from glyphaudit.records.files import FileRef
 from glyphaudit.records.findings import Invalid
 from glyphaudit.records.manifests import MAX_MANIFEST_BYTES, FolderManifest, ImageManifest
 from glyphaudit.records.parsing import parse_document
-from glyphaudit.store.disk import read_regular, write_atomically
+from glyphaudit.store.disk import read_regular, sync_folder, write_atomically
 from glyphaudit.store.hashing import Hashed
 
 M = TypeVar("M", bound=BaseModel)
+MAX_REPEATS = 5_000_000  # files that one check looks for again, because a manifest is named under another path
 
 
 class Manifests:
@@ -28,10 +29,15 @@ class Manifests:
     def put(self, manifest: BaseModel | bytes) -> str:
         data = manifest if isinstance(manifest, bytes) else manifest.model_dump_json().encode()
         digest = sha256(data)
-        with suppress(Refused):
+        if len(data) > MAX_MANIFEST_BYTES:  # it could never be read back
+            limit = f"{MAX_MANIFEST_BYTES >> 20} MiB"
+            raise InputError(f"The list of these files or images is over the limit of {limit}. Record a part of them.")
+        try:
             self.read(digest)
-            return digest
-        write_atomically(self.path(digest), data)
+        except Refused:
+            write_atomically(self.path(digest), data)
+        else:
+            sync_folder(self.folder)  # its writer may have been killed before doing so
         return digest
 
     def read(self, digest: str) -> bytes:
@@ -53,6 +59,23 @@ class Manifests:
         if file.form == "file":
             return {"": (file.size, file.sha256)}
         return self._load(FolderManifest, file.sha256).files
+
+    def members_of(self, files: Iterable[FileRef]) -> list[dict[str, Hashed]]:
+        """Each manifest is parsed once."""
+        known: dict[str, dict[str, Hashed]] = {}
+        listed, repeats = [], 0
+        for file in files:
+            if file.form == "file":
+                listed.append(self.members(file))
+                continue
+            repeats += len(known.get(file.sha256, ()))
+            if repeats > MAX_REPEATS:
+                cause = f"named under so many paths that it passes the limit of {MAX_REPEATS:,} repeated files."
+                raise _refusal(file.sha256, f"{cause} Check without files, by --records-only.", "too-large")
+            if file.sha256 not in known:
+                known[file.sha256] = self.members(file)
+            listed.append(known[file.sha256])
+        return listed
 
     def _load(self, model: type[M], digest: str) -> M:
         try:

@@ -1,28 +1,35 @@
 """Writing where the user asked, without ever replacing a file that glyphaudit did not make.
 
-For each output, the user's state holds a receipt: an empty file named for its digest.
+For each output, the user's state holds a receipt: an empty file named for its digest. That of a report or an export
+covers its name too, so that neither a copy which the user keeps, nor weights or samples that a step saved, count.
 """
 
+import errno
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from glyphaudit.errors import InputError
-from glyphaudit.store.disk import publish, staged, write_atomically
+from glyphaudit.records.base import sha256
+from glyphaudit.store.disk import make_folder, naming, publish, staged, temporary_path, write_atomically
 from glyphaudit.store.hashing import stream_file
 from glyphaudit.store.home import outputs_path
-from glyphaudit.store.listing import PathLike
+from glyphaudit.store.listing import PathLike, walk
 
 
 def require_free(path: PathLike, digest: str | None = None) -> Path:
     """Call it before the work, too, so that a refusal comes early. Nothing is lost with a file that has `digest`."""
     target = Path(path).expanduser()
-    if os.path.lexists(target):
-        present = stream_file(str(target))[1] if target.is_file() else None
-        if not present or not (present == digest or is_ours(present)):
-            raise InputError(f"{path} exists, and is not as glyphaudit wrote it. Move it, or name another output.")
+    try:
+        target.lstat()
+    except FileNotFoundError:
+        return target
+    present = _digest_of(target)
+    if not present or not (present == digest or is_ours(_with_name(target, present))):
+        raise InputError(f"{path} exists, and is not as glyphaudit wrote it. Move it, or name another output.")
     return target
 
 
@@ -35,14 +42,51 @@ def writing(path: PathLike) -> Iterator[BinaryIO]:
         file.flush()
         digest = stream_file(str(staged_path))[1]
         require_free(path, digest)
-        keep_receipt(digest)
+        keep_receipt(_with_name(target, digest))
         publish(file, staged_path, target)
 
 
+def write_folder(path: PathLike, files: Iterable[tuple[str, bytes]]) -> Path:
+    """A new folder that appears only when it is whole. One that already holds just these files is left as it is."""
+    target = Path(path).expanduser()
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        present = set(walk(str(target), [], skip="")) if target.is_dir() else set()
+        wanted = {name: name in present and _digest_of(target / name) == sha256(data) for name, data in files}
+        if wanted != dict.fromkeys(present, True):
+            raise InputError(f"{path} exists, and holds something else. Name a new folder.")
+        return target
+    parent = target.absolute().parent
+    make_folder(parent)
+    staging = temporary_path(parent)
+    try:
+        with naming(target):
+            for name, data in files:  # not synced: one sync for each image would take minutes
+                (staging / name).parent.mkdir(parents=True, exist_ok=True)
+                (staging / name).write_bytes(data)
+            if target.exists():  # Windows renames onto no folder, however empty
+                target.rmdir()
+            os.replace(staging, target)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    return target
+
+
 def is_ours(digest: str) -> bool:
-    return (outputs_path() / digest).exists()
+    return os.path.exists(outputs_path() / digest)
 
 
 def keep_receipt(digest: str) -> None:
-    with suppress(OSError):  # without a home to write in, the next run asks for another name
+    try:
         write_atomically(outputs_path() / digest, b"")
+    except OSError as error:
+        # Without a home to write in, the next run asks for another name.
+        if error.errno not in (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOTDIR):
+            raise
+
+
+def _digest_of(path: Path) -> str | None:
+    return stream_file(str(path))[1] if path.is_file() else None
+
+
+def _with_name(target: Path, digest: str) -> str:
+    return sha256(digest.encode() + os.fsencode(target.name))

@@ -1,12 +1,23 @@
 """Between the paths in records, which are relative to the ledger, and the paths on this machine."""
 
+import getpass
 import os
 import posixpath
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from glyphaudit.errors import Refused
 from glyphaudit.records.files import FileRef
 from glyphaudit.store.listing import PathLike
+
+USER = "$USER"  # in a hint, stands for a folder outside the project that bears the user's name: /scratch/alice
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):  # a container's user may have none
+        return USER
 
 
 def within(path: str, folder: str) -> bool:
@@ -45,10 +56,14 @@ class Places:
             relative = Path(os.path.relpath(absolute, self.root)).as_posix()
         except ValueError:  # another drive
             return Path(absolute).as_posix()
+        if not within(absolute, self.project):
+            relative = "/".join(USER if part == user_name() else part for part in relative.split("/"))
         return f"./{relative}" if relative.startswith("~") else relative
 
     def original(self, hint: str) -> str:
         """Where the hint points, without redirects."""
+        if hint.startswith("../../") and USER in hint:
+            hint = "/".join(user_name() if part == USER else part for part in hint.split("/"))
         path = os.path.expanduser(hint) if hint.split("/")[0] == "~" else os.path.join(self.root, hint)
         return os.path.normpath(path.replace("\0", "?"))
 
@@ -57,7 +72,17 @@ class Places:
         for old, new in self.redirects:
             if within(path, old):
                 return new + path[len(old) :]
-        return str(self.packed / file.sha256) if self.packed else path
+        if self.packed:
+            return str(self.packed / file.sha256)
+        share = os.path.splitdrive(path)[0]
+        if share.startswith("\\\\") and share != os.path.splitdrive(self.root)[0]:  # Windows would sign in to the host
+            raise Refused(f"{file.path} is on another computer. To read it there, name it with --map.", "missing")
+        return path
+
+    def is_offered(self, path: str) -> bool:
+        """Whether it came with the ledger or the user pointed to it, and was not merely named by a record."""
+        offered = [str(self.packed or self.project), *(new for _, new in self.redirects)]
+        return any(within(os.path.realpath(path), os.path.realpath(place)) for place in offered)
 
     def shown(self, file: FileRef) -> str:
         """The path for a message: from the working directory, where that is short."""

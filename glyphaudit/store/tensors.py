@@ -5,15 +5,19 @@ It is the SHA-256 of the canonical JSON {name: [type, shape, SHA-256 of the litt
 
 import ast
 import hashlib
-import json
+import math
+import os
 import zipfile
 import zlib
 from typing import IO
 
 from glyphaudit.records.base import canonical_json, sha256
+from glyphaudit.records.findings import Invalid
+from glyphaudit.records.parsing import parse_object
 
 MAX_HEADER_BYTES = 100_000_000  # the safetensors format's own limit
 MAX_NPY_HEADER_BYTES = 10_000  # numpy's
+NPZ_METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
 NPY_KINDS = {"f": "F", "i": "I", "u": "U", "c": "C"}
 
 Tensors = dict[str, tuple[str, list[int], str]]
@@ -26,16 +30,16 @@ def tensors_digest(path: str) -> str | None:
         return sha256(canonical_json(read(path))) if read else None
     except (ValueError, LookupError, TypeError, AttributeError, SyntaxError, RuntimeError, EOFError):
         return None
-    except (zipfile.BadZipFile, zlib.error):
+    except (zipfile.BadZipFile, zlib.error, Invalid, OverflowError, MemoryError):  # the last is literal_eval's limit
         return None
 
 
 def _safetensors(path: str) -> Tensors:
     with open(path, "rb") as file:
         length = int.from_bytes(file.read(8), "little")
-        if length > MAX_HEADER_BYTES:
+        if length > min(MAX_HEADER_BYTES, os.path.getsize(path)):
             raise ValueError
-        header = json.loads(file.read(length))
+        header = parse_object(file.read(length))
         header.pop("__metadata__", None)
         tensors, position = {}, 0
         for name, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
@@ -43,6 +47,8 @@ def _safetensors(path: str) -> Tensors:
             if start != position or end < start:
                 raise ValueError
             tensors[name], position = (entry["dtype"], entry["shape"], _digest(file, end - start)), end
+        if file.read(1):  # the format allows no byte outside a tensor, and the digest would not cover it
+            raise ValueError
     return tensors
 
 
@@ -50,6 +56,9 @@ def _npz(path: str) -> Tensors:
     tensors = {}
     with zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
+            name = member.filename.removesuffix(".npy")
+            if name in tensors or member.compress_type not in NPZ_METHODS or member.header_offset < 0:
+                raise ValueError
             with archive.open(member) as file:
                 magic = file.read(8)
                 width = 2 if magic[6] == 1 else 4
@@ -61,8 +70,10 @@ def _npz(path: str) -> Tensors:
                 if header["fortran_order"] or order == ">":
                     raise ValueError
                 dtype = "BOOL" if kind == "b" else f"{NPY_KINDS[kind]}{8 * size}"
-                values = _digest(file, member.file_size - 8 - width - length)
-                tensors[member.filename.removesuffix(".npy")] = dtype, list(header["shape"]), values
+                shape, stored = [int(side) for side in header["shape"]], member.file_size - 8 - width - length
+                if stored != size * math.prod(shape):
+                    raise ValueError
+                tensors[name] = dtype, shape, _digest(file, stored)
     return tensors
 
 

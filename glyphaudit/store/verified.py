@@ -8,7 +8,8 @@ from glyphaudit.errors import Refused
 from glyphaudit.records.base import canonical_json, sha256
 from glyphaudit.records.files import FileRef
 from glyphaudit.records.history import History
-from glyphaudit.store.comparison import Difference, added_files, compare, member_path, refusal
+from glyphaudit.store.additions import Additions
+from glyphaudit.store.comparison import Difference, compare, member_path, refusal
 from glyphaudit.store.folder import LedgerFolder
 from glyphaudit.store.snapshot import Snapshot, take_snapshot
 from glyphaudit.store.writer import refuse
@@ -55,7 +56,7 @@ def read_verified(folder: LedgerFolder, history: History, file: FileRef) -> Veri
         if [os.path.getsize(path) for path in paths.values()] == [size for size, _ in members.values()]:
             size = sum(size for size, _ in members.values())
             snapshot, hashed = take_snapshot(folder.places.shown(file), paths, size, file.form != "file")
-            if hashed == list(members.values()) and not added_files(folder, history, file, members):
+            if hashed == list(members.values()) and not Additions(folder, history).to(file, members):
                 return Verified(snapshot, file.sha256, _PROOF)
     except OSError:
         if not compare(folder, history, [file])[0]:
