@@ -1,82 +1,100 @@
 """The Python API: one class, whose methods live in a file each."""
 
 from collections.abc import Callable
-from functools import wraps
-from typing import ParamSpec, TypeVar
+from importlib import import_module
+from types import MethodType
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from glyphaudit.api import (
-    audit,
-    contract,
-    custody,
-    dataset,
-    evaluate,
-    export,
-    export_split,
-    keys,
-    lab,
-    merge,
-    model,
-    notes,
-    report,
-    touches,
-    verify,
-)
-from glyphaudit.api.generate import GenerateStep
-from glyphaudit.api.train import TrainStep
 from glyphaudit.api.workspace import Workspace
 from glyphaudit.records.kinds import Body
 from glyphaudit.records.record import Record
+
+
+class _Late:
+    """Stands for `api.module.function`, and imports it on first use, so that a command pays only for its own."""
+
+    def __init__(self, *path: str) -> None:
+        self._path = path
+
+    def __getattr__(self, name: str) -> "_Late":
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return _Late(*self._path, name)
+
+    def __get__(self, ledger: object, owner: type) -> Any:
+        module, name = self._path
+        function = getattr(import_module(f"glyphaudit.api.{module}"), name)
+        return function if ledger is None else MethodType(function, ledger)
+
+
+if TYPE_CHECKING:
+    import glyphaudit.api.audit
+    import glyphaudit.api.contract
+    import glyphaudit.api.custody
+    import glyphaudit.api.dataset
+    import glyphaudit.api.evaluate
+    import glyphaudit.api.export
+    import glyphaudit.api.export_split
+    import glyphaudit.api.generate
+    import glyphaudit.api.keys
+    import glyphaudit.api.lab
+    import glyphaudit.api.merge
+    import glyphaudit.api.model
+    import glyphaudit.api.notes
+    import glyphaudit.api.report
+    import glyphaudit.api.touches
+    import glyphaudit.api.train
+    import glyphaudit.api.verify  # noqa: F401 - these let a type checker see the methods
+    from glyphaudit import api
+else:
+    api = _Late()
+
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def _method(step: Callable[P, T]) -> Callable[P, T]:
-    """A class does not bind to an instance as a function does."""
-
-    @wraps(step, updated=())
-    def make(*arguments: P.args, **options: P.kwargs) -> T:
-        return step(*arguments, **options)
-
-    return make
+def _as_function(step: Callable[P, T]) -> Callable[P, T]:
+    """Tells a type checker that this class binds to the ledger as a function does."""
+    return step
 
 
 class Ledger(Workspace):
     """Get one from `Ledger.open()` or `Ledger.init()`."""
 
-    dataset = dataset.record_dataset
-    contract = contract.record_contract
-    model = model.record_model
-    note = notes.record_note
-    retire = notes.retire
+    dataset = api.dataset.record_dataset
+    contract = api.contract.record_contract
+    model = api.model.record_model
+    note = api.notes.record_note
+    retire = api.notes.retire
 
-    evaluate = evaluate.evaluate
-    audit = audit.audit
-    verify = verify.verify
-    touches = touches.touches
-    report = report.write_report
+    evaluate = api.evaluate.evaluate
+    audit = api.audit.audit
+    verify = api.verify.verify
+    touches = api.touches.touches
+    report = api.report.write_report
 
-    add_key = keys.add_key
-    revoke_key = keys.revoke_key
-    merge = merge.merge
+    add_key = api.keys.add_key
+    revoke_key = api.keys.revoke_key
+    merge = api.merge.merge
 
-    request = custody.request
-    answer = custody.answer
-    accept = custody.accept
-    participants = custody.participants
+    request = api.custody.request
+    answer = api.custody.answer
+    accept = api.custody.accept
+    participants = api.custody.participants
 
-    export_card = export.export_card
-    export_bom = export.export_bom
-    export_table = export.export_table
-    export_bundle = export.export_bundle
-    export_split = export_split.export_split
+    export_card = api.export.export_card
+    export_bom = api.export.export_bom
+    export_table = api.export.export_table
+    export_bundle = api.export.export_bundle
+    export_split = api.export_split.export_split
 
-    lab_data = lab.lab_data
-    lab_train = lab.lab_train
-    lab_generate = lab.lab_generate
+    lab_data = api.lab.lab_data
+    lab_train = api.lab.lab_train
+    lab_generate = api.lab.lab_generate
 
-    train = _method(TrainStep)
-    generate = _method(GenerateStep)
+    train = _as_function(api.train.TrainStep)
+    generate = _as_function(api.generate.GenerateStep)
 
     def log(self) -> list[Record[Body]]:
         """Every record, oldest first. The chain is checked; whose it is, and the files, are not."""

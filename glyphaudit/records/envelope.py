@@ -7,16 +7,16 @@ written without white space and read without slack in its base64, so that any ch
 """
 
 import base64
+import binascii
 import json
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from glyphaudit.records.findings import Invalid
 from glyphaudit.records.keys import PublicKey, Signer
 from glyphaudit.records.parsing import parse_object, unsupported
 
 
-@dataclass(frozen=True, slots=True)
-class Envelope:
+class Envelope(NamedTuple):
     """Not to be believed until `is_signed_by` says so."""
 
     payload_type: str
@@ -26,16 +26,13 @@ class Envelope:
 
     @classmethod
     def parse(cls, stored: bytes, payload_type: str) -> "Envelope":
-        match parse_object(stored):
-            case {
-                "payloadType": str(stated_type),
-                "payload": str(payload),
-                "signatures": [{"keyid": str(keyid), "sig": str(signature), **more_in_signature}],
-                **more,
-            } if not more and not more_in_signature:
+        fields = parse_object(stored)
+        match fields.get("payloadType"), fields.get("payload"), fields.get("signatures"):
+            case str(stated_type), str(payload), [dict(signature)] if len(fields) == 3 and len(signature) == 2:
                 if stated_type != payload_type:
                     raise unsupported(stated_type)
-                return cls(payload_type, _decode(payload), keyid, _decode(signature))
+                if isinstance(keyid := signature.get("keyid"), str) and isinstance(sig := signature.get("sig"), str):
+                    return cls(payload_type, _decode(payload), keyid, _decode(sig))
         raise Invalid("malformed", "not a DSSE envelope with one signature")
 
     def is_signed_by(self, key: PublicKey) -> bool:
@@ -62,11 +59,13 @@ def _signed_message(payload_type: str, payload: bytes) -> bytes:
 
 
 def _decode(text: str) -> bytes:
-    alphabet = b"-_" if "-" in text or "_" in text else None  # DSSE allows the URL-safe one too
+    if "+" not in text and "/" not in text:  # DSSE allows the URL-safe alphabet too
+        text = text.replace("-", "+").replace("_", "/")
     try:
-        decoded = base64.b64decode(text, alphabet)
+        decoded = binascii.a2b_base64(text, strict_mode=True)
+        last_group = decoded[-(len(decoded) % 3 or 3) :]
+        if len(text) == (len(decoded) + 2) // 3 * 4 and text[-4:] == binascii.b2a_base64(last_group).decode()[:-1]:
+            return decoded  # no spare bits are set, so these bytes have no other spelling
     except ValueError:
-        decoded = b""
-    if base64.b64encode(decoded, alphabet).decode() != text:
-        raise Invalid("malformed", "not valid base64")
-    return decoded
+        pass
+    raise Invalid("malformed", "not valid base64")

@@ -1,8 +1,8 @@
 """Strict JSON: two readers of the same signed bytes must never see different values."""
 
-import json
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
+import jiter
 from pydantic import BaseModel, ValidationError
 
 from glyphaudit.records.findings import Invalid
@@ -10,25 +10,11 @@ from glyphaudit.records.findings import Invalid
 M = TypeVar("M", bound=BaseModel)
 
 
-def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    parsed = dict(pairs)
-    if len(parsed) != len(pairs):
-        raise ValueError("a key appears twice")
-    return parsed
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not JSON")
-
-
-_decoder = json.JSONDecoder(object_pairs_hook=_without_duplicates, parse_constant=_refuse_constant)
-
-
 def parse_object(data: bytes) -> dict[str, Any]:
     try:
-        parsed = _decoder.decode(data.decode())
-    except (ValueError, RecursionError) as error:
-        raise Invalid("malformed", f"not valid JSON ({error})") from None
+        parsed = jiter.from_json(data, allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys")
+    except ValueError as error:
+        raise Invalid("malformed", f"not valid JSON ({str(error)[:200]})") from None
     if not isinstance(parsed, dict):
         raise Invalid("malformed", "not a JSON object")
     return parsed

@@ -24,7 +24,7 @@ B = TypeVar("B", bound=Body, covariant=True)
 _POSITION_FIELDS = tuple(Position.model_fields)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Record(Generic[B]):
     id: str
     kind: str

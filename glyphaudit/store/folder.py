@@ -9,6 +9,7 @@ Readers take no lock and write nothing. A writer syncs artifacts and manifests, 
 crash at any point leaves a ledger that verifies.
 """
 
+import gc
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -50,7 +51,7 @@ class LedgerFolder:
 
     def read_records(self, names: Iterable[str], history: History, own_key: str | None = None) -> None:
         stored, folder = {}, str(self.records)
-        with progress.stage("Checking records"):
+        with progress.stage("Checking records"), _without_collection():
             for name in names:
                 try:
                     stored[name] = read_regular(f"{folder}/{name}", MAX_RECORD_BYTES)
@@ -113,6 +114,18 @@ def record_names(folder: Path) -> list[str]:
     if len(names) > MAX_RECORDS:
         raise InputError(f"{folder} holds more than the limit of {MAX_RECORDS:,} records.")
     return names
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Records hold no cycles, and searching thousands of them for some takes a third of the time to read them."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 @contextmanager

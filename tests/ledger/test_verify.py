@@ -154,7 +154,7 @@ def test_duplicate_keys_are_refused(project):
     record = project.records()[-1]
     payload = json.dumps(forging.statement(record)).replace('"name": "s"', '"name": "x", "name": "s"')
     record.write_bytes(forging.envelope(project, payload.encode()))
-    assert "a key appears twice" in project("verify", status=1).out
+    assert "duplicate key" in project("verify", status=1).out
 
 
 def test_an_overwritten_file_is_superseded_unless_a_test_result_rests_on_it(project):
