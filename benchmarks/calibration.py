@@ -98,7 +98,8 @@ def audits_of(name: str, audits: int, seed: int) -> bool:
         figures = [result.figures[key] for result in results if result.figures[key].interval]
         if len(figures) > audits / 2:
             values, (low, high) = np.array([f.value for f in figures]), np.array([f.interval for f in figures]).T
-            real, held = np.mean([f.real for f in figures]), np.mean((low <= values.mean()) & (values.mean() <= high))
+            real = np.mean([f.real for f in figures if f.real is not None])
+            held = np.mean((low <= values.mean()) & (values.mean() <= high))
             width = np.mean(high - low) / 3.92
             print(f"| {key} | {values.mean():.4g} | {real:.4g} | {values.std():.2g} | {width:.2g} | {held:.0%} |")
     return bool(setting.blur) or (alarms <= MOST_FALSE_ALARMS * audits and not undecided)

@@ -56,6 +56,8 @@ def _against_real(key: str, figure: Figure, p_value: float) -> str:
     size = f" with {figure.sizes['control']:,} images each" if "matched_value" in figure.details else ""
     real = "" if figure.real is None else f" against {_spell(key, figure.real)} for real images"
     chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+    if left_out := figure.details.get("duplicates_left_out"):
+        real += f" other than the {left_out:,.0f} that equal a train image"
     return f"{CATALOGUE[key].label} is {_spell(key, comparable_value(figure) or 0)}{real}{size} ({chance})"
 
 

@@ -57,7 +57,7 @@ class View:
 
     @cached_property
     def predictions(self) -> Array:
-        return self.training.classifier.classes[self.probabilities.argmax(axis=1)]
+        return np.asarray(self.training.classifier.classes[self.probabilities.argmax(axis=1)])
 
     @cached_property
     def pairs(self) -> PairDistances:

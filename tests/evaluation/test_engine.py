@@ -163,6 +163,13 @@ def test_earlier_training_joins_the_memorization_check_alone(run, audit, sets):
     assert figures["diversity.ratio"] == audit(figures=QUICK).figures["diversity.ratio"]
 
 
+def test_train_images_inside_val_do_not_excuse_a_copier(audit, sets):
+    val = np.concatenate([sets["val"].pixels, sets["train"].pixels[:80]])
+    samples = np.concatenate([sets["samples"].pixels, sets["train"].pixels[100:150]])
+    verdict = audit(val=val, samples=samples, figures=["memorization.rate"]).verdicts["memorization"]
+    assert verdict.outcome == "differs" and "the 80 that equal a train image" in verdict.reason
+
+
 def test_near_duplicates_across_splits_are_counted(run, sets):
     leaked = np.concatenate([sets["train"].pixels[:7], sets["val"].pixels[:3]]) + 2
     outcome = run(test=np.concatenate([sets["test"].pixels, leaked]), figures=QUICK)

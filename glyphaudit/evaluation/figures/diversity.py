@@ -82,7 +82,7 @@ def _cosines(rows: Array) -> Floats:
         gram += block @ block.T
     blank = gram.diagonal() == 0
     norms = np.sqrt(gram.diagonal()) + blank
-    return gram / np.outer(norms, norms) + np.outer(blank, blank)
+    return np.asarray(gram / np.outer(norms, norms) + np.outer(blank, blank))
 
 
 @figure("diversity.vendi")
