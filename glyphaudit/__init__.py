@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from glyphaudit.api.hook.earlier import remember_opens
 from glyphaudit.errors import GlyphauditError, InputError, Refused
 from glyphaudit.version import VERSION as __version__
 
@@ -10,6 +11,8 @@ if TYPE_CHECKING:
     from glyphaudit.api.ledger import Ledger
 
 __all__ = ["GlyphauditError", "InputError", "Ledger", "Refused", "__version__", "metrics"]
+
+remember_opens()
 
 
 def __getattr__(name: str) -> object:

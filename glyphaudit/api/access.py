@@ -1,12 +1,15 @@
 """The gate before test images: the `access` record is on the disk, and in the user's memory, before any is read."""
 
 from glyphaudit.api.fields import text_of
-from glyphaudit.api.workspace import Workspace
-from glyphaudit.errors import Refused
+from glyphaudit.api.workspace import Workspace, announce
+from glyphaudit.errors import InputError, Refused
 from glyphaudit.records.access import Plan
 from glyphaudit.records.findings import counted
-from glyphaudit.records.kinds import Access
+from glyphaudit.records.history import History
+from glyphaudit.records.kinds import Access, Dataset
+from glyphaudit.records.overlap import ImageIndex
 from glyphaudit.records.record import Record
+from glyphaudit.records.touch_rule import disclosures
 from glyphaudit.records.touches import Touch, count_touches, reached_by
 from glyphaudit.store.memory import Memory
 from glyphaudit.store.writer import refuse
@@ -14,36 +17,55 @@ from glyphaudit.store.writer import refuse
 
 def open_access(workspace: Workspace, plan: Plan, again: str | None, prior_use: str | None) -> Record[Access] | None:
     """None if the plan reads no test image."""
+    history, record = workspace.writable_history(), None
+    if tests := _tests_read(history, workspace.images, plan):  # loads the manifests too, outside the lock
+        record = _write_access(workspace, history, plan, tests, text_of(again), text_of(prior_use))
+        if plan.split != "test":
+            announce(f"This evaluation on {plan.split} reads test images of {tests[0]}, so it is a touch.")
+        for note in disclosures(record.body):
+            announce(f"Disclosed in the access: {note}")
+    elif prior_use:
+        raise InputError("--prior-use is recorded with an access to test, and this reads none. Give it with that one.")
+    if val := plan.splits.get("val"):
+        Memory().mark_val(workspace.folder, history, val.manifest)
+    return record
+
+
+def _tests_read(history: History, images: ImageIndex, plan: Plan) -> list[Record[Dataset]]:
+    own = [history[plan.dataset]] if plan.split == "test" else []
+    return list(dict.fromkeys(own + reached_by(history, images, plan.held_out)))
+
+
+def _write_access(
+    workspace: Workspace,
+    history: History,
+    plan: Plan,
+    tests: list[Record[Dataset]],
+    again: str | None,
+    prior_use: str | None,
+) -> Record[Access]:
     images, memory = workspace.images, Memory()
-    held_out = [split.manifest for split in plan.held_out]
-    history = workspace.writable_history()
-    if not reached_by(history, images, held_out):  # loads the manifests too, outside the lock
-        return None
-    elsewhere = memory.elsewhere(history, frozenset().union(*map(images.identities, held_out)))
+    read = frozenset().union(*(images.identities(split.manifest) for split in plan.held_out))
+    of_test = frozenset().union(*(images.identities(each.body.splits["test"].manifest) for each in tests))
+    elsewhere = memory.elsewhere(history, read & of_test)
     with workspace.writing() as history:
         refuse(memory.rollbacks(history))
-        allowed = history[plan.contract].body.settings.models
-        if plan.model_count > allowed:
-            raise Refused(
-                f"The contract allows {counted(allowed, 'model')} in one access to test, and these samples come from "
-                f"{plan.model_count}. Choose on val, or record a contract with `models = {plan.model_count}`.",
-                "too-many-models",
-            )
+        _require_few_models(history, plan)
         earlier = [
             touch
-            for dataset in reached_by(history, images, held_out)
+            for dataset in _tests_read(history, images, plan)
             for touch in count_touches(history, images, dataset)
-            if touch.is_by(plan.participant)
+            if touch.is_known_to(plan.participant)
         ]
         replayed = next((touch.record.id for touch in earlier if touch.is_replayed_by(plan)), None)
-        reason = text_of(again) if earlier and not replayed else None
-        if earlier and not replayed and not reason:
-            raise _second_touch(plan, earlier[0])
+        is_second = earlier and not replayed
+        if is_second and not again:
+            raise _second_touch(plan, tests[0], earlier[0])
         access = Access(
             plan=plan,
             replay_of=replayed,
-            again=reason,
-            prior_use=text_of(prior_use),
+            again=again if is_second else None,
+            prior_use=prior_use,
             memory="no memory" if memory.is_empty() else "kept",
             elsewhere=elsewhere,
         )
@@ -53,13 +75,26 @@ def open_access(workspace: Workspace, plan: Plan, again: str | None, prior_use: 
         return record
 
 
-def _second_touch(plan: Plan, first: Touch) -> Refused:
-    what = "The test split" if plan.split == "test" else f"This evaluation on {plan.split} reads test images, and they"
-    verb = "was" if plan.split == "test" else "were"
+def _require_few_models(history: History, plan: Plan) -> None:
+    allowed = history[plan.contract].body.settings.models
+    if plan.model_count > allowed:
+        raise Refused(
+            f"The contract allows {counted(allowed, 'model')} in one access to test, and these samples come from "
+            f"{plan.model_count}. Choose on val, or record a contract with `models = {plan.model_count}`.",
+            "too-many-models",
+        )
+
+
+def _second_touch(plan: Plan, dataset: Record[Dataset], first: Touch) -> Refused:
+    reads = f"This evaluation on {plan.split} reads test images of {dataset}. " if plan.split != "test" else ""
     who = f" for participant {first.participant.name!r}" if first.participant else ""
+    differs = ""
+    if first.plan and first.is_by(plan.participant):
+        differs = (
+            f" Only the same evaluation may run again, and this differs in: {', '.join(plan.differences(first.plan))}."
+        )
     return Refused(
-        f"{what} {verb} touched before{who}, by {first.record} at {first.record.position.time}. Only the very same "
-        "evaluation (contract, data, weights, samples and likelihood) may run again. `--again REASON` lets another "
-        "through, and `touches` fails from then on.",
+        f"{reads}The test split was touched before{who}, by {first.record} at {first.record.position.time}.{differs} "
+        "`--again REASON` lets it through, and `touches` fails from then on.",
         "second-touch",
     )

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from glyphaudit.api.candidates import find_candidates
+from glyphaudit.api.candidates import find_candidates, trained_on
 from glyphaudit.api.evaluate import evaluation_of
 from glyphaudit.api.evaluation import Evaluation
 from glyphaudit.api.fields import name_of
@@ -13,16 +13,17 @@ from glyphaudit.api.loading import Loader
 from glyphaudit.api.verify import verify_records
 from glyphaudit.api.workspace import Workspace
 from glyphaudit.errors import InputError, Refused
-from glyphaudit.records.access import Participant
+from glyphaudit.records.access import Candidate, Participant
 from glyphaudit.records.base import sha256
 from glyphaudit.records.custody import Answer, Request, SignedDocument
-from glyphaudit.records.findings import Invalid
+from glyphaudit.records.findings import Invalid, counted
 from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Access, Dataset, Evaluate
 from glyphaudit.records.leaks import find_leaks
 from glyphaudit.records.overlap import Overlap, tolerance_for
 from glyphaudit.records.record import MAX_RECORD_BYTES, Record
-from glyphaudit.records.touches import Touch, count_touches, fold_replays, with_test
+from glyphaudit.records.touch_rule import disclosures
+from glyphaudit.records.touches import Touch, count_touches, current_datasets, fold_replays
 from glyphaudit.store.comparison import require_unchanged
 from glyphaudit.store.disk import read_regular
 from glyphaudit.store.listing import PathLike
@@ -76,11 +77,11 @@ def answer(
             name=name_of(participant),
             ledger=theirs.id,
             head=asked.head,
-            keys=sorted(theirs.public_keys),
+            keys=sorted({asked.signer, *(record.position.signer for record in theirs)}),
             request=digest,
         )
         candidates = find_candidates(theirs, asked.samples)
-        leaks = _leaks(workspace, history, held, author, theirs)
+        leaks, notes = _compare_data(workspace, history, held, author, theirs, candidates)
 
         from glyphaudit.api.examination import Examination
         from glyphaudit.metrics.resources import using
@@ -99,6 +100,7 @@ def answer(
         evaluation=body.model_copy(update={"results": results, "derived": {}}),
         touches=sum(touch.is_by(asker) for touch in count_touches(history, workspace.images, held)),
         leaks=leaks,
+        notes=notes + disclosures(history[body.access or ""].body),
     ).sign(signer)
     with writing(output) as file:
         file.write(signed)
@@ -133,12 +135,13 @@ def participants(workspace: Workspace) -> list[tuple[Touch, Evaluation | None]]:
 
 
 def _held_dataset(history: History, name: str | None) -> Record[Dataset]:
-    if name:
-        return history.find(name, Dataset)
-    held = {record.name: record for record in with_test(history)}
-    if len(held) != 1:
+    named = [history.find(name, Dataset)] if name else current_datasets(history)
+    held = [dataset for dataset in named if "test" in dataset.body.splits]
+    if not held:
+        raise InputError(f"{named[0] if name else 'Your ledger'} has no test split. Record the dataset with --test.")
+    if len(held) > 1:
         raise InputError(f"Your ledger has {len(held)} datasets with a test split. Name one with --dataset.")
-    return held.popitem()[1]
+    return held[0]
 
 
 @contextmanager
@@ -167,15 +170,32 @@ def _read(document: type[D], path: Path, shown: str) -> tuple[bytes, D]:
         raise Refused(f"{shown}: {error}. Get the file again.", error.code) from None
 
 
-def _leaks(
-    workspace: Workspace, history: History, held: Record[Dataset], author: Workspace, theirs: History
-) -> list[str]:
-    if "test" not in held.body.splits:
-        return []
-    test, tolerance = workspace.images.identities(held.body.splits["test"].manifest), tolerance_for(history, held)
+def _compare_data(
+    workspace: Workspace,
+    history: History,
+    held: Record[Dataset],
+    author: Workspace,
+    theirs: History,
+    candidates: list[Candidate],
+) -> tuple[list[str], list[str]]:
+    """The leaks and the notes that take both ledgers to see."""
+    test, train = (workspace.images.identities(held.body.splits[name].manifest) for name in ("test", "train"))
+    tolerance = tolerance_for(history, held)
+    within_reach = {
+        (f"{name} of {dataset.name!r}", split.manifest): test
+        for dataset in theirs.of_kind(Dataset)
+        for name, split in dataset.body.splits.items()
+    } | {(f"samples {each.name!r}", each.samples.manifest): test - train for each in candidates}
     leaks = [str(leak) for leak in find_leaks(history, workspace.images, held)[0]]
-    for dataset in theirs.of_kind(Dataset):
-        for name, split in dataset.body.splits.items():
-            if (overlap := Overlap.between(test, author.images.identities(split.manifest))).exceeds(tolerance):
-                leaks.append(f"The custodian's test split and the author's {name} of {dataset.name!r} share {overlap}.")
-    return leaks
+    notes = []
+    for (what, manifest), unseen in within_reach.items():
+        if (overlap := Overlap.between(unseen, author.images.identities(manifest))).shared:
+            remark = f"The custodian's test split and the author's {what} share {overlap}."
+            (leaks if overlap.exceeds(tolerance) else notes).append(remark)
+    for dataset in dict.fromkeys(dataset for each in candidates for dataset in trained_on(theirs, each)):
+        if others := len(author.images.identities(dataset.body.splits["train"].manifest) - train):
+            notes.append(
+                f"The author's train of {dataset.name!r} holds {counted(others, 'image')} that the custodian's does "
+                "not. Copies of those were not looked for."
+            )
+    return leaks, notes

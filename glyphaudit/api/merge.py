@@ -13,9 +13,7 @@ def merge(workspace: Workspace, *, accept_revoked: bool = False) -> Record[Merge
     folder, memory = workspace.folder, Memory()
     with folder.lock():
         present, _ = folder.load()
-        restored = (
-            memory.restore(folder, present) if present and (memory.rollbacks(present) or present.findings) else []
-        )
+        restored = memory.restore(folder, present) if present else []
     with workspace.writer.locked(tolerate=("fork", "bad-head"), thorough=True) as history:
         if len(history.tips) == 1 and not restored and not check_head(history, folder.read_head()):
             return None

@@ -19,11 +19,12 @@ class Observer:
         workspace: Workspace,
         history: History,
         inputs: Mapping[str, FileRef],
+        outputs: list[str],
         block_test: bool,
         on_read: Callable[[Opening], object],
     ) -> None:
         self._git = git_state(workspace.folder.places.root)
-        self.watcher = Watcher(workspace, history, inputs, block_test, on_read)
+        self.watcher = Watcher(workspace, history, inputs, outputs, block_test, on_read)
         self.started, self._meter = now(), Meter()
         self.cost: Cost | None = None
         self._exported: dict[str, str] = {}
@@ -32,7 +33,7 @@ class Observer:
         """And, through the environment, the workers that it spawns."""
         self._exported = self.watcher.variables
         os.environ.update(self.watcher.environment())
-        glyphaudit_watch.start(self.watcher.folder)
+        self.watcher.watch_this_process()
 
     def close(self) -> Watcher:
         if self.cost is None:

@@ -5,9 +5,10 @@ from typing import Any
 
 from glyphaudit.api.verify import verify_records
 from glyphaudit.api.workspace import Workspace
+from glyphaudit.records.custody import Answer
 from glyphaudit.records.findings import Finding
 from glyphaudit.records.history import History
-from glyphaudit.records.kinds import Dataset
+from glyphaudit.records.kinds import Dataset, Evaluate
 from glyphaudit.records.touch_rule import (
     NOT_EXCLUDED,
     Level,
@@ -38,18 +39,25 @@ class Touches:
         """The weakest among the splits."""
         return min((use.level for use in self.uses), key=list(NOT_EXCLUDED).index, default="declared")
 
+    @property
+    def used_elsewhere(self) -> bool:
+        return any(use.used_elsewhere for use in self.uses)
+
     def timeline(self, touch: Touch) -> dict[str, Any]:
-        plan, position = touch.plan, touch.record.position
+        plan, body = touch.plan, touch.record.body
+        signer, time, val_is_here = touch.record.position.signer, touch.record.position.time, not touch.participant
+        if isinstance(body, Evaluate) and body.answer:  # the record only says when the author took it in
+            signer, time, val_is_here = Answer.open(body.answer.encode()).signer, body.run.started or time, True
         return {
             "record": touch.record.id,
-            "time": position.time,
-            "signer": position.signer,
+            "time": time,
+            "signer": signer,
             "participant": touch.participant and touch.participant.name,
             "split": plan.split if plan else "val",
             "contract": plan and plan.contract,
             "contract_name": self.history[plan.contract].name if plan and plan.contract in self.history else None,
             "candidates": [each.name for each in plan.candidates] if plan else [touch.record.name],
-            "models_seen_by_val": models_seen_by_val(self.history, touch),
+            "models_seen_by_val": models_seen_by_val(self.history, touch) if val_is_here else None,
             "replays": len(touch.replays),
             "results": [record.id for record in touch.evaluations(self.history)],
         }
@@ -59,6 +67,7 @@ class Touches:
             "ok": self.ok,
             "touches": self.touches,
             "level": self.level,
+            "used_elsewhere": self.used_elsewhere,
             "head": self.history.head.id if self.history else None,
             "findings": [finding.to_json() for finding in self.findings],
             "notes": self.notes,
@@ -96,8 +105,11 @@ def touches(workspace: Workspace, dataset: str | None = None) -> Touches:
     answer.notes += dict.fromkeys(note for use in answer.uses for note in use.notes)
     if not answer.uses:
         answer.findings.append(Finding("untouched", "No test split is recorded: zero touches is not one."))
-    elif workspace.custodians and answer.level != "custodian":
-        answer.findings.append(Finding("not-a-custodian", "The key that --custodian names did not sign the result."))
+    answer.findings += [
+        Finding("not-a-custodian", f"--custodian is given, but the test split of {use.dataset!r} is only {use.level}.")
+        for use in answer.uses
+        if workspace.custodians and use.level != "custodian" and not use.findings
+    ]
     return answer
 
 

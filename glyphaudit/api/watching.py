@@ -3,24 +3,29 @@
 import json
 import os
 import shutil
+import sys
 import tempfile
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from glyphaudit.api.hook import glyphaudit_watch
+from glyphaudit.api.hook.earlier import earlier_reads
 from glyphaudit.api.workspace import Workspace
 from glyphaudit.errors import GlyphauditError
-from glyphaudit.records.files import FileRef, Images
+from glyphaudit.records.files import FileRef
 from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Dataset
 from glyphaudit.records.provenance import Opening, Watch
-from glyphaudit.records.touches import reached_by
+from glyphaudit.records.touches import protected, reached_by
 from glyphaudit.store.comparison import member_path
+from glyphaudit.store.listing import fixed_part
+from glyphaudit.store.places import within
 
 POLL_SECONDS = 0.1
 MAX_OPENINGS = 100
@@ -34,16 +39,26 @@ class Watcher:
         workspace: Workspace,
         history: History,
         inputs: Mapping[str, FileRef],
+        outputs: list[str],
         block: bool,
         on_read: Callable[[Opening], object],
     ) -> None:
         self._workspace, self._on_read = workspace, on_read
         self._real_folder = cache(os.path.realpath)
-        tests = self._test_files(history)
-        self._guarded = sorted({manifest for manifests in tests.values() for manifest in manifests})
-        roles = {path: role for role, file in inputs.items() for path in self._real_paths(file)}
+        self._tests = self._test_files(history)
+        # A split among the artifacts was saved from a program's memory, so its real source is unknown.
+        saved = os.path.realpath(workspace.folder.artifacts)
+        self._guarded = sorted({each for path, held in self._tests.items() if not within(path, saved) for each in held})
+        self._gaps: list[str] = []
+        self._in_this_process = False
+        roles = defaultdict(list)
+        for role, file in inputs.items():
+            for path in self._real_paths(file):
+                roles[path].append(role)
+        written = [os.path.realpath(fixed_part(pattern)) for pattern in outputs]
         self.folder = tempfile.mkdtemp(prefix="glyphaudit-watch-")
-        Path(self.folder, "settings.json").write_text(json.dumps({"tests": tests, "inputs": roles, "block": block}))
+        settings = {"tests": self._tests, "inputs": roles, "outputs": written, "block": block}
+        Path(self.folder, "settings.json").write_text(json.dumps(settings))
         self._file = open(Path(self.folder, "events"), "a+b")  # noqa: SIM115 - until close()
         self._unread = b""
         self._events: list[dict[str, Any]] = []
@@ -62,17 +77,31 @@ class Watcher:
     def environment(self) -> dict[str, str]:
         return {k: os.pathsep.join(filter(None, [ours, os.environ.get(k)])) for k, ours in self.variables.items()}
 
+    def watch_this_process(self) -> None:
+        self._in_this_process = True
+        for path, caller in islice(earlier_reads(self._tests), 1):
+            self._gaps.append(f"{caller} had opened {self._workspace.folder.places.hint(path)} before the step began")
+        if _has_workers():
+            self._gaps.append("worker processes were already running when the step began")
+        glyphaudit_watch.start(self.folder)
+
     def report_reads(self) -> None:
         for key in self._openings:
             if key[2] == "read" and key[0] not in self._reported:
                 self._on_read(self._opening(key))
                 self._reported.add(key[0])
+                if not self._closed.is_set():
+                    Path(self.folder, key[0]).touch()  # the reader waits for this
 
     def close(self) -> None:
         self._closed.set()
         self._thread.join()
         self._read_events()
         self._file.close()
+        if not os.path.exists(self._file.name):
+            self._gaps.append("its temporary folder was removed while the step ran")
+        if not (self._in_this_process or self._of("input") or self._of("output")):
+            self._gaps.append("no watched process opened the step's inputs or wrote its outputs")
         shutil.rmtree(self.folder, ignore_errors=True)
 
     @property
@@ -96,7 +125,8 @@ class Watcher:
         if not self._of("interpreter"):
             return None
         reads_first = sorted(self._openings, key=lambda key: key[2] != "read")
-        return Watch(guarded=self._guarded, openings=[self._opening(key) for key in reads_first[:MAX_OPENINGS]])
+        openings = [self._opening(key) for key in reads_first[:MAX_OPENINGS]]
+        return Watch(guarded=self._guarded, openings=openings, gaps=self._gaps)
 
     def _of(self, kind: str) -> list[dict[str, Any]]:
         return [event for event in self._events if event["event"] == kind]
@@ -125,20 +155,22 @@ class Watcher:
     def _test_files(self, history: History) -> dict[str, list[str]]:
         """Files that hold nothing but test images, by real path, with the splits that they hold."""
         holders: dict[str, tuple[str, list[str]]] = {}  # the file's digest too: a path may be reused for other images
+        still_test = {dataset.body.splits["test"].manifest for dataset in protected(history)}
         for dataset in history.of_kind(Dataset):
-            splits = dataset.body.splits
-            held_back = {"test"} | ({"val"} if "val" in splits and self._is_test_too(history, splits["val"]) else set())
-            allowed = {path for name in splits.keys() - held_back for path in self._real_paths(splits[name].file)}
+            splits, val = dataset.body.splits, dataset.body.splits.get("val")
+            held_back = {"test", "val"} if val and reached_by(history, self._workspace.images, [val]) else {"test"}
+            still_test |= {val.manifest} if val and "val" in held_back else set()
+            paths = {name: self._real_paths(split.file) for name, split in splits.items()}
+            allowed = {path for name in splits.keys() - held_back for path in paths[name]}
             for name, split in splits.items():
-                for path, digest in self._real_paths(split.file).items():
+                for path, digest in paths[name].items():
                     if holders.get(path, ("",))[0] != digest:
                         holders[path] = digest, []
-                    if name in held_back and not split.shares_file and path not in allowed and os.path.exists(path):
+                    if path in allowed:  # as when a former test file is now train or val
+                        holders[path] = digest, [each for each in holders[path][1] if each in still_test]
+                    elif not split.shares_file and os.path.exists(path):
                         holders[path][1].append(split.manifest)
-        return {path: manifests for path, (_, manifests) in holders.items() if manifests}
-
-    def _is_test_too(self, history: History, val: Images) -> bool:
-        return bool(reached_by(history, self._workspace.images, [val.manifest]))
+        return {path: sorted(set(manifests)) for path, (_, manifests) in holders.items() if manifests}
 
     def _real_paths(self, file: FileRef) -> dict[str, str]:
         """Each member's digest, by its path without links."""
@@ -149,3 +181,10 @@ class Watcher:
             real = os.path.realpath(path) if os.path.islink(path) else os.path.join(self._real_folder(parent), name)
             paths[real] = digest
         return paths
+
+
+def _has_workers() -> bool:
+    """Those, and whatever a running fork server starts, have no hook for a step that begins now."""
+    processes, server = sys.modules.get("multiprocessing"), sys.modules.get("multiprocessing.forkserver")
+    serving = getattr(getattr(server, "_forkserver", None), "_forkserver_pid", None)
+    return bool(serving or (processes and processes.active_children()))

@@ -74,7 +74,10 @@ def verification_lines(result: Verification, report: str | None = None) -> Itera
 
 
 def touches_lines(result: Touches) -> Iterator[str]:
-    counts = f"{counted(result.touches, 'touch', 'touches')}, level {result.level}" if result.uses else "no answer"
+    counts = (
+        f"{counted(result.touches, 'touch', 'touches')}, level {result.level}" if result.uses else "no result to judge"
+    )
+    counts += ", and other use is disclosed" if result.used_elsewhere else ""
     as_of = f", as of {result.history.head.id}" if result.history else ""
     yield f"{'Holds' if result.ok else 'FAILED'}: {counts}{as_of}."
     for use in result.uses:
@@ -85,8 +88,9 @@ def touches_lines(result: Touches) -> Iterator[str]:
             yield f"    {moment(entry['time'])}, record {entry['record'][:8]}, by {entry['signer']}{asker}"
             contract = f"contract {entry['contract_name'] or entry['contract'][:8]!r}; " if entry["contract"] else ""
             yield f"      {contract}candidates {', '.join(map(repr, entry['candidates']))}"
-            seen = counted(entry["models_seen_by_val"], "model")
-            yield f"      val had seen {seen} before; {counted(entry['replays'], 'replay')}"
+            models = entry["models_seen_by_val"]
+            seen = "" if models is None else f"val had seen {counted(models, 'model')} before; "
+            yield f"      as {entry['split']}; {seen}{counted(entry['replays'], 'replay')}"
     yield from remarks(result.findings, result.notes)
     if result.uses:
         yield f"  not excluded: {NOT_EXCLUDED[result.level]}"

@@ -88,20 +88,25 @@ def accept(
 
 def participants(trust: Trust = None, ledger: LedgerPath = None, as_json: Json = False) -> None:
     """As a custodian, list who asked for what, with their results."""
+    asked = open_ledger(ledger, trust).participants()
+    results = [result for _, evaluation in asked if evaluation for result in evaluation.results]
+    valued = {key for result in results for key, figure in result.figures.items() if figure.value is not None}
+    keys = [key for key in COMPARED if key in valued] or [key for key in CATALOGUE if key in valued][: len(COMPARED)]
     entries, rows = [], []
-    for touch, evaluation in open_ledger(ledger, trust).participants():
+    for index, (touch, evaluation) in enumerate(asked):
         assert touch.plan and touch.participant
         name, time, candidates = touch.participant.name, touch.record.position.time, touch.plan.candidates
+        number = sum(other.is_by(touch.participant) for other, _ in asked[: index + 1])
         entries.append(
             touch.participant.model_dump(mode="json")
-            | {"time": time, "access": touch.record.id, "replays": len(touch.replays)}
+            | {"time": time, "access": touch.record.id, "number": number, "replays": len(touch.replays)}
             | {"dataset": touch.plan.dataset, "contract": touch.plan.contract}
             | {"samples": [each.name for each in candidates], "evaluation": evaluation and evaluation.to_json()}
         )
-        for index, candidate in enumerate(candidates):
-            figures = evaluation.results[index].figures if evaluation else {}
-            values = [wording.value(figures[key], key) if key in figures else "" for key in COMPARED]
+        for place, candidate in enumerate(candidates):
+            figures = evaluation.results[place].figures if evaluation else {}
+            values = [wording.value(figures[key], key) if key in figures else "" for key in keys]
             terms = touch.plan.dataset[:8], touch.plan.contract[:8]
-            rows.append((name, wording.moment(time), *terms, candidate.name, *values))
-    header = ("participant", "asked", "dataset", "contract", "samples", *(CATALOGUE[key].label for key in COMPARED))
+            rows.append((name, str(number), wording.moment(time), *terms, candidate.name, *values))
+    header = ("participant", "request", "time", "dataset", "contract", "samples", *(CATALOGUE[k].label for k in keys))
     emit(as_json, {"participants": entries}, lambda: print_table(header, rows))

@@ -45,7 +45,7 @@ class Participant(Model):
     name: Name  # given by the custodian
     ledger: Digest
     head: Digest
-    keys: list[KeyId]
+    keys: list[KeyId]  # that signed in their ledger
     request: Digest
 
     def is_same(self, other: "Participant") -> bool:
@@ -77,25 +77,34 @@ class Plan(Model):
 
     def replays(self, earlier: "Plan") -> bool:
         """Whether this can reveal nothing that `earlier` could not."""
-        return self._content() == earlier._content() and all(
-            any(
+        return not self.differences(earlier)
+
+    def differences(self, earlier: "Plan") -> list[str]:
+        """What keeps this from being a replay, in words."""
+        before = earlier._content()
+        return [part for part, content in self._content().items() if content != before[part]] or [
+            f"likelihood of {candidate.name!r}"
+            for candidate in self.candidates
+            if candidate.likelihood
+            and not any(
                 _candidate_content(other) == _candidate_content(candidate)
-                and (not candidate.likelihood or candidate.likelihood.repeats(other.likelihood))
+                and candidate.likelihood.repeats(other.likelihood)
                 for other in earlier.candidates
             )
-            for candidate in self.candidates
-        )
+        ]
 
-    def _content(self) -> object:
-        return (
-            self.contract_sha256,
-            self.split,
-            {name: _images_content(split) for name, split in self.splits.items()},
-            [_images_content(split) for split in self.earlier_training],
-            {_candidate_content(candidate) for candidate in self.candidates},
-            self.networks,
-            self.metric_versions,
-        )
+    def _content(self) -> dict[str, object]:
+        return {
+            "contract": self.contract_sha256,
+            "split": self.split,
+            "data": (
+                {name: _images_content(split) for name, split in self.splits.items()},
+                set(map(_images_content, self.earlier_training)),
+            ),
+            "samples or weights": set(map(_candidate_content, self.candidates)),
+            "networks": self.networks,
+            "metric versions": self.metric_versions,
+        }
 
 
 def _images_content(images: Images) -> tuple[object, ...]:
@@ -107,9 +116,9 @@ def _candidate_content(candidate: Candidate) -> tuple[object, ...]:
 
 
 class Elsewhere(Model):
-    """An access to the same images in another of this user's ledgers."""
+    """This user's evaluation on some of the same images, which the ledger at hand does not hold."""
 
     ledger: Digest
-    access: Digest
+    access: Digest | None  # None where they were val, which has no count: then `time` is that of the first use
     time: Time
     shared: Count

@@ -218,11 +218,11 @@ class Retire(Body):
 class Note(Body):
     kind: Literal["note"] = "note"
     text: str
-    step: Digest | None = None  # the `start` record that it is about
+    step: Digest | None = None  # the step that it is about: its `start` record, where it has one
     opening: Opening | None = None  # written by the watch, at once; otherwise the note explains the step's openings
 
     def inputs(self) -> Iterator[tuple[str | None, tuple[str, ...]]]:
-        yield self.step, ("start",)
+        yield self.step, ("start", "train", "model")
 
 
 class Position(Model):

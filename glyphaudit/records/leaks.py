@@ -2,45 +2,66 @@
 
 from glyphaudit.records.findings import Finding, counted
 from glyphaudit.records.history import History
-from glyphaudit.records.kinds import Dataset, ModelRecord, Start, Train
+from glyphaudit.records.kinds import Body, Dataset, ModelRecord, Planned, Start, Train
 from glyphaudit.records.overlap import ImageIndex, tolerance_for
 from glyphaudit.records.record import Record
+from glyphaudit.records.touches import current_datasets, protected
+
+ADVICE = "Record the dataset again without them: in test, if a model has already been trained on them."
 
 
 def find_leaks(history: History, images: ImageIndex, dataset: Record[Dataset]) -> tuple[list[Finding], list[str]]:
     """The leaks of this dataset's splits, and a note on every other overlap."""
-    datasets = history.of_kind(Dataset)
-    groupings = [each.body for each in datasets]
-    tolerance, splits = tolerance_for(history, dataset), dataset.body.splits
-    learnt_from = {dataset.id} | {used for start in history.of_kind(Start) for used in start.body.uses}
-    learnt_from |= {record.body.dataset or "" for record in history if isinstance(record.body, Train | ModelRecord)}
-    findings, notes = [], []
-
+    datasets, splits = history.of_kind(Dataset), dataset.body.splits
+    findings, notes = _leaks_of_test(history, images, dataset, datasets) if "test" in splits else ([], [])
     if "val" in splits:
         pair = f"val and train of {dataset.name!r}"
-        if (overlap := images.overlap(splits["val"].manifest, splits["train"].manifest)).shared:
+        if (overlap := images.overlap(splits["val"], splits["train"])).shared:
             notes.append(f"The {pair} share {overlap}.")
-        if groups := images.shared_groups(splits["val"], splits["train"], groupings):
+        if groups := images.shared_groups(splits["val"], splits["train"], [each.body for each in datasets]):
             findings.append(Finding("val-leaked", _group_leak(pair, groups)))
-    if not (test := splits.get("test")):
-        return findings, notes
+    return findings, notes
 
-    for other in datasets:
+
+def overlaps_of(history: History, images: ImageIndex, dataset: Record[Dataset]) -> list[str]:
+    """For whoever records it: its own leaks, and what it holds of other datasets' test splits."""
+    others = [other for other in protected(history) if other.id != dataset.id]
+    found = [find_leaks(history, images, dataset), *(_leaks_of_test(history, images, o, [dataset]) for o in others)]
+    return [str(remark) for findings, notes in found for remark in (*findings, *notes)]
+
+
+def _leaks_of_test(
+    history: History, images: ImageIndex, dataset: Record[Dataset], into: list[Record[Dataset]]
+) -> tuple[list[Finding], list[str]]:
+    test, tolerance = dataset.body.splits["test"], tolerance_for(history, dataset)
+    groupings = [each.body for each in history.of_kind(Dataset)]
+    # A dataset that was recorded again before any use is no longer a leak.
+    in_use = {dataset.id, *(each.id for each in current_datasets(history))}
+    in_use.update(used or "" for record in history for used in _datasets_used(record.body))
+    findings, notes = [], []
+    for other in into:
         for name, split in other.body.splits.items():
-            if name == "test" and other is dataset:
+            if name == "test" and (other.name, split.manifest) == (dataset.name, test.manifest):
                 continue
             pair = f"test of {dataset.name!r} and {name} of {other.name!r}"
-            pair += "" if other is dataset or other.name != dataset.name else f" ({other.id[:8]})"
-            overlap, matters = images.overlap(test.manifest, split.manifest), other.id in learnt_from and name != "test"
+            pair += "" if other.id == dataset.id or other.name != dataset.name else f" ({other.id[:8]})"
+            overlap, matters = images.overlap(test, split), other.id in in_use and name != "test"
             if matters and name == "train" and overlap.exceeds(tolerance):
                 message = f"The {pair} share {overlap}, over the tolerance of {tolerance:.1%}."
-                findings.append(Finding("test-leaked", f"{message} Train on data without them."))
+                findings.append(Finding("test-leaked", f"{message} {ADVICE}"))
             elif overlap.shared:
                 counts = " Any use of it is a touch." if overlap.exceeds(tolerance) else ""
                 notes.append(f"The {pair} share {overlap}.{counts}")
             if matters and (groups := images.shared_groups(test, split, groupings)):
                 findings.append(Finding("test-leaked", _group_leak(pair, groups)))
     return findings, notes
+
+
+def _datasets_used(body: Body) -> list[str | None]:
+    """Whose train split a model saw, or was measured against."""
+    if isinstance(body, Planned):
+        return [body.plan.dataset]
+    return [body.dataset] if isinstance(body, Train | ModelRecord) else [*body.uses] if isinstance(body, Start) else []
 
 
 def _group_leak(pair: str, groups: list[str]) -> str:

@@ -1,6 +1,6 @@
 """What two sets of images share, judged by their pixels and their groups, whatever they are called."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from functools import cache
 
@@ -19,7 +19,7 @@ class Overlap:
     smaller: int  # the distinct images of the smaller set
 
     @classmethod
-    def between(cls, one: frozenset[str], other: frozenset[str]) -> "Overlap":
+    def between(cls, one: Set[object], other: Set[object]) -> "Overlap":
         return cls(len(one & other), min(len(one), len(other)))
 
     def exceeds(self, tolerance: float) -> bool:
@@ -35,16 +35,24 @@ class ImageIndex:
     def __init__(self, load: Callable[[str], ImageManifest]) -> None:
         self.manifest = cache(load)
         self.identities = cache(self._identities)
+        self._same_pixels = cache(lambda one, other: Overlap.between(self.identities(one), self.identities(other)))
 
     def _identities(self, manifest: str) -> frozenset[str]:
         images = self.manifest(manifest)
         return frozenset(images.digests).difference(images.constant)
 
-    def overlap(self, first: str, second: str) -> Overlap:
-        return Overlap.between(self.identities(first), self.identities(second))
+    def overlap(self, first: Images, second: Images) -> Overlap:
+        same_array = (first.file.sha256, first.reading.key) == (second.file.sha256, second.reading.key)
+        if same_array and first.reading != second.reading:  # another --range or --layout changes every digest
+            return Overlap.between(self._rows(first), self._rows(second))
+        return self._same_pixels(first.manifest, second.manifest)
 
-    def is_same_data(self, first: str, second: str, tolerance: float) -> bool:
-        return first == second or self.overlap(first, second).exceeds(tolerance)
+    def is_same_data(self, first: Images, second: Images, tolerance: float) -> bool:
+        return first.manifest == second.manifest or self.overlap(first, second).exceeds(tolerance)
+
+    def _rows(self, images: Images) -> set[int]:
+        manifest = self.manifest(images.manifest)
+        return set(manifest.rows or range(len(manifest.digests)))
 
     def shared_groups(self, first: Images, second: Images, datasets: list[Dataset]) -> list[str]:
         """Groups with images on both sides, by the grouping of any dataset: it may have been registered later."""

@@ -69,6 +69,7 @@ class Watch(Model):
 
     guarded: list[Digest]  # manifests of the test splits whose files it watched
     openings: list[Opening] = []
+    gaps: list[str] = []  # why it may have missed a read, each in a clause
 
 
 class Run(Model):

@@ -1,17 +1,19 @@
 """Was the test split touched exactly once, and how well is that known?"""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal
 
+from glyphaudit.records.access import Elsewhere
 from glyphaudit.records.custody import Answer
 from glyphaudit.records.findings import Finding, counted
 from glyphaudit.records.history import History
-from glyphaudit.records.kinds import Access, Dataset, Evaluate, Generate, ModelRecord, Note, Train
+from glyphaudit.records.kinds import Access, Dataset, Evaluate
 from glyphaudit.records.leaks import find_leaks
-from glyphaudit.records.lineage import steps_behind
-from glyphaudit.records.overlap import ImageIndex, tolerance_for
+from glyphaudit.records.openings import describe, openings, suspicions, why_not_watched
+from glyphaudit.records.overlap import ImageIndex, Overlap, tolerance_for
 from glyphaudit.records.record import Record
-from glyphaudit.records.touches import Touch, count_touches, fold_replays, reached_by, with_test
+from glyphaudit.records.touches import Touch, count_touches, fold_replays, is_test_of, protected
 
 Level = Literal["declared", "watched", "custodian"]
 
@@ -39,6 +41,7 @@ class TestSplitUse:
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     counted_by_custodian: int = 0  # includes answers that the author never accepted
+    used_elsewhere: bool = False  # the notes disclose a use that the count leaves out
 
     @property
     def count(self) -> int:
@@ -49,8 +52,8 @@ def judge_dataset(history: History, images: ImageIndex, dataset: Record[Dataset]
     use = TestSplitUse(dataset.body.name, count_touches(history, images, dataset))
     use.findings, use.notes = find_leaks(history, images, dataset)
     _check_count(history, use)
-    opened = _check_openings(history, images, dataset, use)
-    use.level_reason = "A step opened a test file." if opened else _why_not_watched(history, use)
+    doubts = [_check_steps(history, images, dataset, use), _check_samples(history, images, dataset, use)]
+    use.level_reason = next(filter(None, doubts), "") or _why_not_watched(history, images, use)
     if not use.level_reason:
         use.level, use.level_reason = "watched", "No custodian held the split."
     return use
@@ -58,42 +61,41 @@ def judge_dataset(history: History, images: ImageIndex, dataset: Record[Dataset]
 
 def judge_answers(history: History, custodians: frozenset[str]) -> list[TestSplitUse]:
     """One entry for each test split that a custodian answered about."""
-    by_split: dict[str, list[Record[Evaluate]]] = {}
+    by_split: dict[str, list[Record[Evaluate]]] = defaultdict(list)
     for record in history.of_kind(Evaluate):
         if record.body.answer:
-            by_split.setdefault(record.body.plan.splits["test"].manifest, []).append(record)
-    uses = []
-    for records in by_split.values():
-        answers = [Answer.open((record.body.answer or "").encode()) for record in records]
-        use = TestSplitUse(records[0].body.data.name, fold_replays(list(records)))
-        use.counted_by_custodian = max(answer.touches for answer in answers)
-        if use.count > 1:
-            message = f"The custodian's test split of {use.dataset!r} was touched {use.count} times for this author."
-            use.findings.append(Finding("touched-again", message))
-        use.findings += [Finding("test-leaked", leak) for leak in dict.fromkeys(x for a in answers for x in a.leaks)]
-        signers = {answer.signer for answer in answers}
-        if not signers.isdisjoint(history.public_keys):
-            use.level_reason = "The answer was signed by a key of the author's own ledger."
-            use.findings.append(Finding("not-a-custodian", use.level_reason))
-        elif signers <= custodians:
-            use.level = "custodian"
-        else:
-            use.level_reason = f"The answer is signed by {', '.join(sorted(signers))}, which --custodian did not name."
-        uses.append(use)
-    return uses
+            by_split[record.body.plan.splits["test"].manifest].append(record)
+    return [_judge_answered(history, records, custodians) for records in by_split.values()]
 
 
 def datasets_to_judge(history: History, images: ImageIndex) -> list[Record[Dataset]]:
     """Each test split once: those that were evaluated, then the current ones that hold other images."""
     evaluated = {access.body.plan.dataset for access in history.of_kind(Access) if access.body.plan.split == "test"}
-    chosen = [dataset for dataset in with_test(history) if dataset.id in evaluated]
-    current = {dataset.name: dataset for dataset in history.of_kind(Dataset)}
-    for dataset in with_test(history):
-        if dataset.id not in evaluated and current[dataset.name] is dataset:
-            same = reached_by(history, images, [dataset.body.splits["test"].manifest])
-            if not any(other in chosen for other in same):
-                chosen.append(dataset)
+    candidates = protected(history)
+    distinct = {
+        (each.name, *(split.manifest for split in each.body.image_sets())): each
+        for each in reversed(candidates)
+        if each.id in evaluated
+    }
+    chosen = [each for each in candidates if each in distinct.values()]
+    for dataset in candidates:
+        test = dataset.body.splits["test"]
+        if not any(is_test_of(history, images, other)(test) for other in chosen):
+            chosen.append(dataset)
     return chosen
+
+
+def disclosures(access: Access) -> list[str]:
+    """The uses of the images that its signer knew of, and that are not in the ledger."""
+    notes = [f"Prior use, as the author states it: {access.prior_use}"] if access.prior_use else []
+    grouped: dict[tuple[str, bool], list[Elsewhere]] = defaultdict(list)
+    for other in access.elsewhere:
+        grouped[other.ledger, other.access is None].append(other)
+    for (ledger, as_val), uses in grouped.items():
+        how = "as val" if as_val else counted(len(uses), "time")
+        shared, first = max(each.shared for each in uses), min(each.time for each in uses)
+        notes.append(f"The signer evaluated on {shared:,} of these images {how} in ledger {ledger[:8]}, from {first}.")
+    return notes
 
 
 def models_seen_by_val(history: History, touch: Touch) -> int:
@@ -108,83 +110,101 @@ def models_seen_by_val(history: History, touch: Touch) -> int:
     )
 
 
+def _judge_answered(history: History, records: list[Record[Evaluate]], custodians: frozenset[str]) -> TestSplitUse:
+    answers = [Answer.open((record.body.answer or "").encode()) for record in records]
+    use = TestSplitUse(records[0].body.data.name, fold_replays(list(records)))
+    use.counted_by_custodian = max(answer.touches for answer in answers)
+    if use.count > 1:
+        message = f"The custodian's test split of {use.dataset!r} was touched {use.count} times for this author."
+        use.findings.append(Finding("touched-again", message))
+    leaks = list(dict.fromkeys(leak for answer in answers for leak in answer.leaks))
+    use.findings += [Finding("test-leaked", leak) for leak in leaks]
+    use.notes += dict.fromkeys(f"From the custodian: {note}" for answer in answers for note in answer.notes)
+    use.notes += _near_duplicates(records)
+    signers = {answer.signer for answer in answers}
+    if not signers.isdisjoint(history.public_keys):
+        use.level_reason = "The answer was signed by a key of the author's own ledger."
+        use.findings.append(Finding("not-a-custodian", use.level_reason))
+    elif not signers <= custodians:
+        use.level_reason = f"The answer is signed by {', '.join(sorted(signers))}, which --custodian did not name."
+    elif leaks:
+        use.level_reason = "The custodian found test images within the author's reach."
+    else:
+        use.level = "custodian"
+    return use
+
+
 def _check_count(history: History, use: TestSplitUse) -> None:
     split = f"The test split of {use.dataset!r}"
     if not use.touches:
         use.findings.append(Finding("untouched", f"{split} has not been evaluated: zero touches is not one."))
+    notes = []
     for index, touch in enumerate(use.touches):
         body = touch.record.body
-        if earlier := [other for other in use.touches[:index] if other.is_by(touch.participant)]:
+        if earlier := [other for other in use.touches[:index] if other.is_known_to(touch.participant)]:
             reason = f" The reason given: {body.again!r}." if isinstance(body, Access) and body.again else ""
             message = f"{split} was touched again by {touch.record}, after {earlier[0].record}.{reason}"
             use.findings.append(Finding("touched-again", message))
         elif not touch.plan or touch.plan.split != "test":
             message = f"{split} was used under another split's name by {touch.record}, so it helped to choose a model."
             use.findings.append(Finding("test-used-as-val", message))
-        if touch.plan and not touch.evaluations(history):
-            use.notes.append(f"No result follows {touch.record}. It counts; the same evaluation may be run again.")
-        for access in (record.body for record in (touch.record, *touch.replays) if isinstance(record.body, Access)):
-            use.notes += [note for note in _disclosures(access, first=access is body) if note not in use.notes]
+        results = touch.evaluations(history)
+        if touch.plan and not results:
+            notes.append(f"No result follows {touch.record}. It counts; the same evaluation may be run again.")
+        accesses = [record.body for record in (touch.record, *touch.replays) if isinstance(record.body, Access)]
+        disclosed = [note for access in accesses for note in disclosures(access)]
+        use.used_elsewhere |= bool(disclosed)
+        notes += disclosed + _near_duplicates(results)
+        if isinstance(body, Access) and body.memory == "no memory":
+            notes.append("The signer's machine had no memory of earlier accesses, so other ledgers went unchecked.")
     if participants := sum(bool(touch.participant) for touch in use.touches):
-        use.notes.append(f"{counted(participants, 'touch', 'touches')} for participants, who may have one each.")
+        notes.append(f"{counted(participants, 'touch', 'touches')} for participants, who may have one each.")
+    use.notes += dict.fromkeys(notes)
 
 
-def _disclosures(access: Access, first: bool) -> list[str]:
-    notes = [f"Prior use, as the author states it: {access.prior_use}"] if access.prior_use else []
-    for other in access.elsewhere:
-        images = counted(other.shared, "of these images", "of these images")
-        notes.append(f"The same user evaluated on {images} in ledger {other.ledger[:8]}, at {other.time}.")
-    if first and access.memory == "no memory":
-        notes.append("The signer's machine had no memory of earlier accesses, so other ledgers could not be checked.")
-    return notes
+def _near_duplicates(results: list[Record[Evaluate]]) -> list[str]:
+    found = (near for record in results for near in record.body.near_duplicates if near.count and near.split == "test")
+    return list(dict.fromkeys(f"{n.count:,} of the {n.total:,} test images nearly equal one of {n.of}." for n in found))
 
 
-def _check_openings(history: History, images: ImageIndex, dataset: Record[Dataset], use: TestSplitUse) -> bool:
-    test, tolerance = dataset.body.splits["test"].manifest, tolerance_for(history, dataset)
-    notes = history.of_kind(Note)
-    seen = [(note.body.step, note.id, note.body.opening) for note in notes if note.body.opening]
-    for record in history:
-        if isinstance(record.body, Train | Generate) and record.body.run.watch:
-            seen += [(record.body.run.start, record.id, opening) for opening in record.body.run.watch.openings]
-    reads = [
-        (step, record_id, opening)
-        for step, record_id, opening in seen
-        if step and opening.outcome == "read" and images.is_same_data(opening.split, test, tolerance)
-    ]
-    # The last entry of a step is its own record, with the full count; a note explains only what came before it.
-    for step, (record_id, opening) in {step: (record_id, opening) for step, record_id, opening in reads}.items():
-        what = (
-            f"Step {history[step].name!r} opened {opening.file} ({counted(opening.count, 'time')}, {opening.caller})."
-        )
-        explanations = [
-            note.body.text
-            for note in notes
-            if note.body.step == step and not note.body.opening and history.precedes(record_id, note.id)
-        ]
-        if explanations:
-            use.notes.append(f"{what} The author explains: {explanations[-1]}")
+def _check_steps(history: History, images: ImageIndex, dataset: Record[Dataset], use: TestSplitUse) -> str:
+    """Returns the doubt that they leave, if any."""
+    suspected = suspicions(history, images, dataset)
+    for each in suspected:
+        if explanation := each.explanation(history):
+            use.notes.append(f"{each.text} The author explains: {explanation}")
         else:
-            advice = f"If no model saw the images, say why: glyphaudit record note TEXT --explains {step[:8]}"
-            use.findings.append(Finding("test-opened", f"{what} {advice}"))
-    return bool(reads)
+            advice = f"If no model saw the images, say why: glyphaudit record note TEXT --explains {each.step[:8]}"
+            use.findings.append(Finding(each.code, f"{each.text} {advice}"))
+    for outcome, did in (("blocked", "was stopped from opening"), ("checksum", "took a checksum of")):
+        if steps := openings(history, images, dataset, outcome):
+            step, (_, seen) = steps.popitem()
+            others = f" So did {counted(len(steps), 'earlier step')}." if steps else ""
+            use.notes.append(f"Step {history[step].name!r} {did} {describe(seen)}.{others}")
+    return "A step read test images, or may have." if suspected else ""
 
 
-def _why_not_watched(history: History, use: TestSplitUse) -> str:
+def _check_samples(history: History, images: ImageIndex, dataset: Record[Dataset], use: TestSplitUse) -> str:
+    """Samples that are test images came by some road that no record shows. Returns that doubt, if any."""
+    test, train = (images.identities(dataset.body.splits[name].manifest) for name in ("test", "train"))
+    plans = (touch.plan for touch in use.touches if touch.plan and not touch.participant)
+    doubts = [
+        f"The samples {candidate.name!r} and the test split share {overlap}."
+        for plan in plans
+        for candidate in plan.candidates
+        for overlap in [Overlap.between(test - train, images.identities(candidate.samples.manifest))]
+        if overlap.exceeds(tolerance_for(history, dataset))
+    ]
+    use.notes += dict.fromkeys(doubts)
+    return "The samples hold test images." if doubts else ""
+
+
+def _why_not_watched(history: History, images: ImageIndex, use: TestSplitUse) -> str:
     if not use.touches:
         return "There is no result yet."
     for touch in use.touches:
         if not touch.plan or touch.participant or "test" not in touch.plan.splits:
             return f"The steps behind {touch.record} were not watched here."
-        for candidate in touch.plan.candidates:
-            for step in steps_behind(history, candidate.generate):
-                body = step.body
-                if isinstance(body, ModelRecord) or body.run.knowledge == "declared":
-                    return f"The record of {step} was made after the fact."
-                if not body.run.watch:
-                    return f"No Python process of {step} reported to the watch."
-                if touch.plan.splits["test"].manifest not in body.run.watch.guarded:
-                    return f"During {step}, test had no files of its own to watch."
-                trained_on = history[body.dataset].body.splits["train"] if isinstance(body, Train) else None
-                if trained_on and trained_on.manifest not in body.run.splits_read:
-                    return f"The watch did not see {step} open train's files, so it may have missed its reader."
+        if reason := why_not_watched(history, images, touch.plan):
+            return reason
     return ""

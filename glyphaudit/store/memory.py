@@ -1,22 +1,25 @@
 """The memory of accesses: this user's copy of each one, outside any ledger, where a rollback cannot reach it.
 
 <ledger id>/   the records up to the newest access, so that `merge` can put back whatever has gone
+val/           <manifest>.<ledger id>: when that ledger first used those images as val; another may call them test
 manifests/     those that they name
 """
 
+from contextlib import suppress
 from pathlib import Path
 
 from glyphaudit.errors import Refused
 from glyphaudit.records.access import Elsewhere
 from glyphaudit.records.findings import Finding, Invalid
 from glyphaudit.records.history import History
-from glyphaudit.records.kinds import Access, Body
+from glyphaudit.records.kinds import Access, Body, Planned
 from glyphaudit.records.overlap import ImageIndex
 from glyphaudit.records.record import MAX_RECORD_BYTES, Record, parse_record
 from glyphaudit.store.disk import read_regular, staged, write_atomically
 from glyphaudit.store.folder import LedgerFolder, record_names
 from glyphaudit.store.home import memory_path
 from glyphaudit.store.manifests import Manifests
+from glyphaudit.store.writer import now
 
 
 class Memory:
@@ -39,6 +42,13 @@ class Memory:
             if record.file_name not in kept:
                 _copy(record, folder.manifests, self.manifests, self.root / history.id)
 
+    def mark_val(self, folder: LedgerFolder, history: History, manifest: str) -> None:
+        mark = self.root / "val" / f"{manifest}.{history.id}"
+        with suppress(OSError):  # val may be used without a home to write in
+            if not mark.exists():
+                self.manifests.put(folder.manifests.read(manifest))
+                write_atomically(mark, now().encode())
+
     def rollbacks(self, history: History) -> list[Finding]:
         return [
             Finding(
@@ -58,15 +68,21 @@ class Memory:
         return [record.id for record in records]
 
     def elsewhere(self, history: History, images: frozenset[str]) -> list[Elsewhere]:
-        """Touches of any of these images in this user's other ledgers."""
-        index, found = ImageIndex(self.manifests.images), []
+        """This user's evaluations on any of these images that `history` does not hold."""
+        index, uses = ImageIndex(self.manifests.images), []
         for path in sorted(self.root.glob("*/*-access-*.json")):
             if path.parent.name != history.id and isinstance(body := (record := self._read(path)).body, Access):
-                used = frozenset().union(*(index.identities(split.manifest) for split in body.plan.held_out))
-                if not body.replay_of and (shared := len(images & used)):
-                    ledger, time = path.parent.name, record.position.time
-                    found.append(Elsewhere(ledger=ledger, access=record.id, time=time, shared=shared))
-        return found
+                use = Elsewhere(ledger=path.parent.name, access=record.id, time=record.position.time, shared=0)
+                uses += [] if body.replay_of else [(use, body.plan.splits[body.plan.split].manifest)]
+        plans = (record.body.plan for record in history if isinstance(record.body, Planned))
+        shown = {f"{split.manifest}.{history.id}" for plan in plans for split in plan.held_out}
+        for path in sorted(self.root.glob("val/[0-9a-f]*")):
+            if path.name not in shown:
+                uses.append(
+                    (Elsewhere(ledger=path.suffix[1:], access=None, time=path.read_text(), shared=0), path.stem)
+                )
+        shares = [(use, len(images & index.identities(manifest))) for use, manifest in uses]
+        return [use.model_copy(update={"shared": shared}) for use, shared in shares if shared]
 
     def _lost(self, history: History) -> list[str]:
         return sorted(set(record_names(self.root / history.id)).difference(record.file_name for record in history))

@@ -9,7 +9,7 @@ import ast
 import linecache
 import re
 
-HASHES = re.compile(r"md5|sha\d\w*|blake2[bs]|crc32|adler32|file_digest")
+HASHES = re.compile(r"md5|sha(1|224|256|384|512|3_\d+)|blake2[bs]|crc32|adler32|file_digest")
 OPENS = {"open", "read_bytes"}
 PASSES_ON = {"read", "iter"}  # calls whose result is still the file's bytes
 
@@ -36,10 +36,11 @@ def _ends_in_hash(node: ast.AST, parents: dict[ast.AST, ast.AST], followed: set[
             return False
         if target.id in followed:
             return True
+        scope = list(ast.walk(_scope(target, parents)))
+        if any(isinstance(each, (ast.Global, ast.Nonlocal)) and target.id in each.names for each in scope):
+            return False
         uses = [
-            use
-            for use in ast.walk(_scope(target, parents))
-            if isinstance(use, ast.Name) and use.id == target.id and isinstance(use.ctx, ast.Load)
+            use for use in scope if isinstance(use, ast.Name) and use.id == target.id and isinstance(use.ctx, ast.Load)
         ]
         return bool(uses) and all(_ends_in_hash(use, parents, followed | {target.id}) for use in uses)
 
@@ -51,7 +52,7 @@ def _ends_in_hash(node: ast.AST, parents: dict[ast.AST, ast.AST], followed: set[
         name = _called(parent)
         if name in PASSES_ON:
             return _ends_in_hash(parent, parents, followed)
-        return name == "update" or bool(HASHES.fullmatch(name))
+        return name == "len" or _is_hash(parent) or _updates_hash(parent, parents)
     if isinstance(parent, ast.withitem):
         return through(parent.optional_vars)
     if isinstance(parent, ast.Assign):
@@ -63,6 +64,26 @@ def _ends_in_hash(node: ast.AST, parents: dict[ast.AST, ast.AST], followed: set[
     if isinstance(parent, ast.Lambda):
         return _ends_in_hash(parent, parents, followed)
     return isinstance(parent, (ast.While, ast.If, ast.UnaryOp, ast.Compare))  # is there more to read?
+
+
+def _is_hash(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Call):
+        return False
+    module = getattr(getattr(node.func, "value", None), "id", None)
+    return module == "hashlib" or bool(HASHES.fullmatch(_called(node)))
+
+
+def _updates_hash(call: ast.Call, parents: dict[ast.AST, ast.AST]) -> bool:
+    """Models and metrics have an `update` too, so the receiver must be a hash that this function made."""
+    receiver = getattr(call.func, "value", None)
+    if _called(call) != "update" or not isinstance(receiver, ast.Name):
+        return False
+    values = [
+        getattr(parents[name], "value", None)
+        for name in ast.walk(_scope(call, parents))
+        if isinstance(name, ast.Name) and name.id == receiver.id and isinstance(name.ctx, ast.Store)
+    ]
+    return bool(values) and all(value and _is_hash(value) for value in values)
 
 
 def _scope(node: ast.AST, parents: dict[ast.AST, ast.AST]) -> ast.AST:

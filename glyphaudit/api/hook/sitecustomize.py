@@ -6,7 +6,8 @@ import sys
 
 def _start() -> None:
     folder = os.path.dirname(os.path.abspath(__file__))
-    __import__("glyphaudit_watch").watch_as_the_environment_says()
+    if hasattr(sys, "addaudithook"):  # an older Python runs unwatched
+        __import__("glyphaudit_watch").watch_as_the_environment_says()
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]
     this_module = sys.modules.pop("sitecustomize")
     try:

@@ -1,0 +1,94 @@
+"""`verify --recompute`: a well-signed figure may still be false."""
+
+import numpy as np
+import pytest
+
+from glyphaudit import Ledger
+from tests import forging
+from tests.users import digits
+
+KEY = "frechet.pixel_pca"
+
+
+def everything_under(*folders):
+    return {path: path.is_file() and path.read_bytes() for folder in folders for path in folder.rglob("*")}
+
+
+def falsify(user, edit):
+    content = forging.statement(last := user.records()[-1])
+    edit(content["predicate"])
+    last.unlink()
+    forging.write_record(user, content)
+    user("verify")
+
+
+def test_true_figures_recompute_and_nothing_is_written(project):
+    record = project("evaluate s --split test --json").json["record"]
+    reviewer = project.colleague("reviewer")
+    before = everything_under(project.folder.parent)
+    for user in (project, reviewer):
+        result = user(f"verify --recompute --trust {record} --json").json
+        assert result["recomputed"] == {record: ["diversity.ratio", KEY]}
+        [unchecked] = result["unchecked"]
+        assert "whether these samples came from the model's weights" in unchecked
+    assert everything_under(project.folder.parent) == before
+
+
+def figure(predicate):
+    return predicate["results"][0]["figures"][KEY]
+
+
+@pytest.mark.parametrize(
+    ("edit", "named"),
+    [
+        (lambda p: figure(p).update(value=figure(p)["value"] * 0.99), f"{KEY} is recorded as"),
+        (lambda p: figure(p).update(real=9.0), "`real`"),
+        (lambda p: figure(p).update(interval=[0.0, 1e-3]), "bound"),
+        (lambda p: p["results"][0]["figures"].pop(KEY), f"{KEY} is recorded as None"),
+        (lambda p: p["results"][0]["verdicts"]["memorization"].update(outcome="consistent"), "verdict on memorization"),
+        (lambda p: p["near_duplicates"][0].update(count=5), "near-duplicates"),
+    ],
+)
+def test_a_false_figure_fails(project, edit, named):
+    project("evaluate s --split test")
+    falsify(project, edit)
+    result = project("verify --recompute --json", status=1).json
+    [finding] = result["findings"]
+    assert (finding["code"], result["recomputed"]) == ("not-reproduced", {})
+    assert named in finding["message"]
+
+
+def test_rounding_is_within_the_tolerance(project):
+    project("evaluate s")
+    falsify(project, lambda p: figure(p).update(value=figure(p)["value"] * (1 + 1e-8)))
+    project("verify --recompute")
+
+
+def test_a_callbacks_likelihood_and_lost_inputs_are_named_as_unchecked(project):
+    Ledger.open().contract("with-likelihood", dataset="digits", figures=[KEY, "likelihood.model"], planted_faults=False)
+    result = Ledger.open().evaluate("s", log_likelihood=lambda x: -x.sum(axis=(1, 2, 3)), likelihood_kind="exact")
+    assert result.figures["likelihood.model"].value < 0
+    assert project("verify --recompute --json").json["recomputed"] == {result.record: [KEY]}
+    assert "not checked: evaluate" in project("verify --recompute").out
+
+    project("record retire samples.npy")
+    (project.folder / "samples.npy").unlink()
+    checked = project("verify --recompute --json").json
+    assert checked["recomputed"] == {}
+    assert "no longer here" in checked["unchecked"][-1]
+
+
+def test_a_lab_models_samples_are_drawn_again(author):
+    author.with_data()
+    author("lab train vae --dataset digits --epochs 1")
+    author("lab generate true --model vae --count 40 --seed 5 --samples true.npy")
+    result = author("verify --recompute --json").json
+    assert result["unchecked"] == []
+    assert "the weights and seed give these samples" in result["notes"][0]
+
+    author.write("picked.npy", np.concatenate([np.load("true.npy")[:39], digits("other")[:1]]))
+    author("record generate picked --model vae --samples picked.npy --seed 5")
+    falsify(author, lambda predicate: predicate["run"]["configuration"].update(parameters={"sampler": "lab"}))
+    [finding] = author("verify --recompute --json", status=1).json["findings"]
+    assert author.records()[-1].name in finding["message"]
+    assert "give other samples" in finding["message"]
