@@ -56,7 +56,8 @@ def _paint(finished: threading.Event) -> None:
         return
 
     def line() -> str:
-        return f"{': '.join(map(str, tuple(_stages)))} ({time.monotonic() - started:.0f} s)"
+        text = f"{': '.join(map(str, tuple(_stages)))} ({time.monotonic() - started:.0f} s)"
+        return "".join(c if c.isprintable() else "?" for c in text)  # a label may hold a stranger's file name
 
     if not sys.stderr.isatty():
         while not finished.is_set():
