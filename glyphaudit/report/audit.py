@@ -56,7 +56,7 @@ class Audit:
     @property
     def touch_summary(self) -> str:
         if not (use := self.use):
-            return "None is recorded for this data" if self.selection.subjects or not self.uses else "See provenance"
+            return "See provenance" if self.uses else "None is recorded"
         return "Not touched" if not use.count else "Touched once" if use.count == 1 else f"Touched {use.count} times"
 
     @property

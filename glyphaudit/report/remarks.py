@@ -90,6 +90,8 @@ def _choices(audit: Audit) -> Iterator[str]:
     history = audit.history
     if audit.use and audit.use.touches and (scored := models_seen_by_val(history, audit.use.touches[0])) > 1:
         yield f"{scored} models were scored on val before the test split was touched."
+    if elsewhere := sum(use.count for use in audit.uses if use is not audit.use):
+        yield f"The ledger also holds {counted(elsewhere, 'touch', 'touches')} of another test split."
     runs = [record.body.run for record in history if isinstance(record.body, Train | Generate)]
     if failed := sum(run.status != "completed" for run in runs) + len(unfinished(history)):
         yield f"The ledger also holds {counted(failed, 'run')} that failed or did not finish."

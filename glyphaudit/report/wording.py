@@ -37,6 +37,8 @@ def percent(share: float) -> str:
     """Only none reads 0%, and only all reads 100%."""
     if share in (0, 1):
         return f"{share:.0%}"
+    if 1e-6 < share < 0.00995:
+        return f"{share * 100:#.2g}%"
     texts = (f"{share:.{decimals}%}" for decimals in range(1, MOST_DECIMALS + 1))
     return next((text for text in texts if float(text[:-1]) not in (0, 100)), f"{share:.{MOST_DECIMALS}%}")
 

@@ -16,6 +16,7 @@ from markdown_it import MarkdownIt
 from glyphaudit.api.ledger import Ledger
 from glyphaudit.errors import InputError
 from glyphaudit.report.wording import printable
+from tests.docs_runner import blocks_of, run_blocks
 from tests.report.scenes import MARKUP, hostile, pixels, small, start, study, text_of, train
 
 KINDS = ("card", "bom", "table", "bundle")
@@ -154,3 +155,8 @@ def test_a_split_is_exported_and_test_is_not(copy_of, command):
     assert (np.load("out.npy")[:, 0] == pixels("val")).all()
     assert command("export", "split", "digits", "--split", "test", "-o", "secret.npy")[0] != 0
     assert not Path("secret.npy").exists()
+
+
+def test_the_manuals_commands_run(project):
+    project("evaluate s")
+    assert len(run_blocks(project, blocks_of("docs/report.md")).commands) == 4

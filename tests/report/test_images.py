@@ -121,3 +121,27 @@ def test_large_colour_images_keep_the_page_small_and_its_bytes_free_of_any_compr
     stream = png[png.index(b"IDAT") + 4 : png.index(b"IEND") - 8]
     assert stream[2] == 1  # RFC 1951: one block, final and stored
     assert stream[7:-4] == zlib.decompress(stream)
+
+
+def test_missing_modes_are_pictured_on_val_and_only_numbered_on_test(tmp_path):
+    images, labels = digits()["unseen"]
+    contract = QUICK | {"figures": ["diversity.missing_modes", "diversity.class_tv"]}
+    ledger = small(tmp_path, images[labels < 2], contract)
+    rows = ledger.log()[-1].body.results[0].evidence.missing_rows
+    shown = images_of(section(page_of(ledger), "diversity"))
+    assert shown
+    assert (np.stack(shown) == pixels("val")[rows[: len(shown)]]).all()
+    ledger.evaluate("draws", split="test")
+    rows = ledger.log()[-1].body.results[0].evidence.missing_rows
+    diversity = section(page_of(ledger), "diversity")
+    assert "<img" not in diversity
+    assert f"rows {rows[0]}, {rows[1]}," in diversity
+
+
+def test_real_images_are_shown_as_the_contract_transforms_them(tmp_path):
+    grey = pixels("unseen")[:40, 1:7, 1:7]
+    page = page_of(small(tmp_path, grey, QUICK | {"transform": {"channels": 3, "crop": (6, 6)}}))
+    real = np.stack(images_of(section(page, "quality"))[32:])
+    assert contents(real[..., 1]) <= contents(pixels("train")[:, 1:7, 1:7])
+    assert images_of(section(page, "memorization"))[2].shape == (6, 6, 3)
+    assert "The real images were transformed" in page

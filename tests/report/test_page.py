@@ -12,7 +12,7 @@ from PIL import Image
 from glyphaudit.api.ledger import Ledger
 from glyphaudit.errors import InputError
 from glyphaudit.records.catalogue import CATALOGUE
-from glyphaudit.records.kinds import Evaluate
+from glyphaudit.records.kinds import Evaluate, Start
 from glyphaudit.records.results import Evidence, Figure, Histogram, Suspect
 from glyphaudit.report import wording
 from tests.report.scenes import (
@@ -37,10 +37,11 @@ def first_screen(page):
 
 
 def test_the_first_screen_says_what_was_audited_and_how_well_it_is_known(copy_of, page):
-    history, screen = copy_of(study).verify().history, first_screen(page(study))
+    ledger, screen = copy_of(study), first_screen(page(study))
+    history = ledger.verify().history
     for expected in ("honest-0 and copies", "120 test images of digits", history.owner, history.head.id[:8]):
         assert expected in screen
-    assert "Touched once, level watched" in screen
+    assert f"Touched once, level {ledger.touches().level}" in screen
     assert "Figures Claimed" in screen
     assert "50 samples of “copies” are test images" in screen
     assert "touch rule is broken" not in screen
@@ -154,6 +155,15 @@ def test_a_broken_touch_rule_is_a_banner_above_the_figures(copy_of, command, pag
     assert (status, [finding["code"] for finding in result["touch_findings"]]) == (0, ["touched-again"])
     assert page(hostile).index("The touch rule is broken") < page(hostile).index('class="headline')
     assert "Touched 2 times" in first_screen(page(hostile))
+    assert "A use outside this ledger is disclosed" in first_screen(page(hostile))
+
+
+def test_a_result_on_another_test_split_is_remarked_on(copy_of, tmp_path):
+    ledger = copy_of(small)
+    ledger.evaluate("draws", split="test")
+    ledger.dataset("digits", train="train.npy", val="val.npy", test=saved(tmp_path, "fresh", pixels("unseen")[-80:]))
+    ledger.evaluate("draws", split="test", dataset="digits")
+    assert "also holds 1 touch of another test split" in first_screen(page_of(ledger))
 
 
 def test_users_text_stays_text(copy_of, page):
@@ -229,7 +239,7 @@ def test_signed_nonsense_still_renders_and_checks(copy_of):
 
 @pytest.mark.parametrize(
     ("value", "number", "percent"),
-    [(0, "0", "0%"), (1, "1.00", "100%"), (0.0001, "0.000100", "0.01%"), (0.99999, "1.00", "99.999%")],
+    [(0, "0", "0%"), (1, "1.00", "100%"), (0.0001, "0.000100", "0.010%"), (0.99999, "1.00", "99.999%")],
 )
 def test_rounding_never_turns_some_into_none_or_all(value, number, percent):
     assert (wording.number(value), wording.percent(value)) == (number, percent)
@@ -245,3 +255,41 @@ def test_another_process_gives_the_same_bytes_without_torch(copy_of, page, tmp_p
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert (tmp_path / "other.html").read_text(encoding="utf-8") == page(small)
+
+
+def test_every_kind_of_record_and_remark_has_its_words(author):
+    many = {split: (pixels(split), np.arange(len(pixels(split))) % 25) for split in ("train", "val", "test")}
+    ledger = start(author.folder, arrays=many)
+    limits = {"diversity.ratio": {"min": 2}}
+    ledger.contract("plan", dataset="digits", limits=limits, **QUICK | {"figures": [*limits, "diversity.class_tv"]})
+    train(ledger, "base")
+    with ledger.train("tuned", dataset="digits", resume_from="base", config=author.write("c.toml", "a = 1")) as run:
+        run.log(**{f"curve {number}": number for number in range(11)})
+        run.save({"w": np.zeros(2)})
+    for model in ("base", "tuned"):
+        generate(ledger, "draws", model, pixels("unseen")[len(model) :][:60])
+        ledger.evaluate("draws")
+    ledger.evaluate("draws", split="test")
+    ledger.evaluate("draws", split="test")
+    key = author.write("colleague.pem", author.colleague("colleague")("key export").out)
+    author("key add", key)
+    author("key revoke", key)
+    ledger.retire(ledger.path / ledger.show("base").body.model.weights.path, reason="too large")
+    ledger.append(Start(step="train", name="killed", uses=[]))
+    text = text_of(page_of(ledger))
+    for expected in (
+        "misses a pass limit: diversity.ratio",
+        "2 models were scored on val",
+        "1 run that failed or did not finish",
+        "holds 2 more curves",
+        "These 20 of 25 classes",
+        "Replayed, which reveals nothing new",
+        "Configuration file ../c.toml",
+        "Revoked ssh-ed25519",
+        ": too large",
+        "No end is recorded",
+    ):
+        assert expected in text
+    table = text_of(section(page_of(ledger, "base"), "side-by-side"))
+    assert len(re.findall(r"draws \(\w{8}\)", table)) == 2
+    assert "resumed from" in table
