@@ -24,7 +24,7 @@ def flat_features(data):
 
 
 def real_and_generated(data):
-    return data.test, data.train[: len(data.test)]
+    return data.test, Data(data.name, data.share / 6).train.copy()
 
 
 def blended(images):
@@ -33,12 +33,35 @@ def blended(images):
     return 0.9 * values + 0.1 * values.mean(0)
 
 
+def judged(search, queries, references):
+    """`search` returns indices. The answer is the float64 squared distance to each, found off the clock."""
+    found = []
+
+    def rows(array):
+        return array.reshape(len(array), -1) / np.float64(255 if array.dtype == np.uint8 else 1)
+
+    def work():
+        found[:] = search()
+
+    def answer():
+        parts = (slice(start, start + 100) for start in range(0, len(queries), 100))
+        return np.concatenate([np.square(rows(queries[p]) - rows(references[found[p]])).sum(1) for p in parts])
+
+    work.answer = answer
+    return work
+
+
+def no_farther(ours, theirs):
+    """A peer's float32 arithmetic may pick a neighbour that is slightly farther, but none may beat an exact search."""
+    return (ours <= theirs * (1 + 1e-5)).all() and np.allclose(ours, theirs, 1e-4, 1e-2)
+
+
 def our_search(queries, references):
     from glyphaudit.metrics.kernel import Points
     from glyphaudit.metrics.neighbours import nearest_neighbours
 
     prepare = Points.of_images if references.dtype == np.uint8 else Points.of
-    return lambda: nearest_neighbours(prepare(queries), prepare(references))[0][:, 0] ** 2
+    return judged(lambda: nearest_neighbours(prepare(queries), prepare(references))[1][:, 0], queries, references)
 
 
 def faiss_search(queries, references):
@@ -47,9 +70,9 @@ def faiss_search(queries, references):
     def search():
         index = faiss.IndexFlatL2(references.shape[1])
         index.add(references)
-        return index.search(queries, 1)[0][:, 0]
+        return index.search(queries, 1)[1][:, 0]
 
-    return search
+    return judged(search, queries, references)
 
 
 def our_neighbours(data: Data):
@@ -64,14 +87,19 @@ def sklearn_neighbours(data: Data):
     from sklearn.neighbors import NearestNeighbors
 
     queries, references = unit_floats(data.test), unit_floats(data.train)
-    return lambda: NearestNeighbors(n_neighbors=1, algorithm="brute").fit(references).kneighbors(queries)[0][:, 0] ** 2
+    model = NearestNeighbors(n_neighbors=1, algorithm="brute")
+    return judged(lambda: model.fit(references).kneighbors(queries)[1][:, 0], queries, references)
 
 
 def cdist_neighbours(data: Data):
     import torch
 
     queries, references = torch.from_numpy(unit_floats(data.test)), torch.from_numpy(unit_floats(data.train))
-    return lambda: torch.cat([torch.cdist(part, references).min(1)[0] for part in queries.split(CHUNK)]).numpy() ** 2
+
+    def search():
+        return torch.cat([torch.cdist(part, references).min(1)[1] for part in queries.split(CHUNK)]).numpy()
+
+    return judged(search, queries.numpy(), references.numpy())
 
 
 def our_float_neighbours(data: Data):
@@ -174,20 +202,19 @@ def torch_float_parzen(data: Data):
 
 
 # The tolerances are those of the peers' float32 arithmetic; the tests hold glyphaudit to float64 oracles.
-SAME_SQUARES = close(1e-4, 1e-2)
 SAME_DENSITIES = close(1e-4, 0.1)
 SEARCHES = {"faiss": faiss_neighbours, "scikit-learn": sklearn_neighbours, "torch.cdist": cdist_neighbours}
 NEAREST = "nearest neighbour, 10,000 x 60,000"
 PARZEN = "Parzen, 10 bandwidths, 10,000 each"
 
 ROWS = [
-    Row("neighbours", NEAREST, our_neighbours, SEARCHES, SAME_SQUARES, "8x"),
+    Row("neighbours", NEAREST, our_neighbours, SEARCHES, no_farther, "8x"),
     Row(
         "neighbours-no-int8",
         f"{NEAREST}, int8 off",
         our_neighbours,
         SEARCHES,
-        SAME_SQUARES,
+        no_farther,
         "4x",
         environment={"GLYPHAUDIT_INT8": "0"},
     ),
@@ -196,7 +223,7 @@ ROWS = [
         f"{NEAREST}, float queries",
         our_float_neighbours,
         {"faiss": faiss_float_neighbours},
-        SAME_SQUARES,
+        no_farther,
         "none",
     ),
     Row(
@@ -204,7 +231,7 @@ ROWS = [
         f"{NEAREST}, {FLAT_DIMENSION} flat features",
         our_flat,
         {"faiss": faiss_flat},
-        SAME_SQUARES,
+        no_farther,
         "1x",
         data_sets=["gaussian"],
     ),
