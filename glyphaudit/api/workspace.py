@@ -73,6 +73,8 @@ class Workspace:
             with workspace.folder.lock():
                 if not is_ledger(root):
                     workspace.writer.append(Init(public_key=public_key, nonce=os.urandom(16).hex()))
+        if not workspace.folder.head.exists():  # an earlier `init` was cut short, and taking the lock finishes it
+            workspace.writable_history()
         return workspace
 
     @property

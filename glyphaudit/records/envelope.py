@@ -3,7 +3,8 @@
     {"payloadType": TYPE, "payload": base64(BYTES), "signatures": [{"keyid": FINGERPRINT, "sig": base64(SIGNATURE)}]}
 
 The signature covers "DSSEv1 len(TYPE) TYPE len(BYTES) BYTES", so the payload is never serialised again. An envelope is
-written without white space and read without slack in its base64, so that any changed byte shows.
+written without white space and read without slack in its base64, so that any changed byte shows. Other fields
+are ignored, as DSSE demands. This format asks for exactly one signature, and for its `keyid`.
 """
 
 import base64
@@ -28,7 +29,7 @@ class Envelope(NamedTuple):
     def parse(cls, stored: bytes, payload_type: str) -> "Envelope":
         fields = parse_object(stored)
         match fields.get("payloadType"), fields.get("payload"), fields.get("signatures"):
-            case str(stated_type), str(payload), [dict(signature)] if len(fields) == 3 and len(signature) == 2:
+            case str(stated_type), str(payload), [dict(signature)]:
                 if stated_type != payload_type:
                     raise unsupported(stated_type)
                 if isinstance(keyid := signature.get("keyid"), str) and isinstance(sig := signature.get("sig"), str):

@@ -8,36 +8,26 @@ While `findings` is empty, these hold for every record:
 None of that says who the owner is: see `trust`.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 from glyphaudit.errors import InputError
 from glyphaudit.records.consistency import check_consistency
 from glyphaudit.records.envelope import bad_signature
 from glyphaudit.records.findings import Finding, Invalid
+from glyphaudit.records.grants import Grants
 from glyphaudit.records.keys import PublicKey
 from glyphaudit.records.kinds import Body, Init, Key, Merge
 from glyphaudit.records.record import Record, parse_record
 
 B = TypeVar("B", bound=Body)
 MAX_RECORDS = 100_000
+MAX_LEDGER_BYTES = 2**30  # of all records, which are held in memory
+MAX_OF_KIND = {"key": 1_000, "merge": 2_000}  # rules compare each of these with much else
 SIGNATURES_PER_TASK = 256
-
-
-@dataclass(frozen=True)
-class Grants:
-    """Who may write at one place in history. A revocation cancels the grants before it, on whichever branch."""
-
-    given: frozenset[tuple[str, str]] = frozenset()  # a fingerprint, and the record that added it
-    cancelled: frozenset[tuple[str, str]] = frozenset()
-
-    def allows(self, fingerprint: str) -> bool:
-        return any(grant[0] == fingerprint and grant not in self.cancelled for grant in self.given)
-
-    def __or__(self, other: "Grants") -> "Grants":
-        return Grants(self.given | other.given, self.cancelled | other.cancelled)
+_NOBODY = Grants()
 
 
 class History:
@@ -49,7 +39,10 @@ class History:
         self._grants: dict[str, Grants] = {}
         self._tips: dict[str, None] = {}
         self._index: dict[str, int] = {}
-        self._lineage: dict[str, int] = {}  # a bit for the record and each of its ancestors, by index
+        self._beside: dict[str, int] = {}  # a bit for each lower index that is no ancestor: 0 in a single chain
+        self._kinds = Counter[str]()
+        self._explained: set[str] = set()  # how the ids of rejected records start
+        self.size = 0  # in stored bytes
 
     def extend(self, stored: Mapping[str, bytes], own_key: str | None = None) -> None:
         """Fold in more files, by name.
@@ -87,6 +80,7 @@ class History:
 
     def reject(self, file: str, error: Invalid) -> None:
         self.rejected.add(file)
+        self._explained.add(file.removesuffix(".json")[-8:])
         self.findings.append(error.about(f"records/{file}"))
 
     def _forged(self, records: list[Record[Body]]) -> set[Record[Body]]:
@@ -115,12 +109,15 @@ class History:
         if len(parents) < len(position.parents):
             self._report_gap(record)
         if self.findings:  # past a gap the rules would only repeat the first fault
-            self._insert(record, parents, Grants())
+            self._insert(record, parents, _NOBODY)
             return
         if not parents or position.ledger != self.id or (len(parents) > 1 and not isinstance(body, Merge)):
             raise Invalid("broken-chain", "it does not continue this ledger")
         if position.sequence != 1 + max(self._records[parent].position.sequence for parent in parents):
             raise Invalid("broken-chain", "its number does not follow its parents'")
+        if record.kind in MAX_OF_KIND and self._kinds[record.kind] >= MAX_OF_KIND[record.kind]:
+            limit = f"{MAX_OF_KIND[record.kind]:,} `{record.kind}` records"
+            raise Invalid("too-large", f"it is past the limit of {limit} in a ledger; start a new one")
         if len(parents) > 1 and position.signer != self.owner and self.signed_beside_revocation(parents):
             raise Invalid("revoked-key", "it takes in a revoked key's records, which only the owner may do")
         self._insert(record, parents, self._authorise(record, self._grants_after(parents)))
@@ -131,13 +128,14 @@ class History:
 
     def _report_gap(self, record: Record[Body]) -> None:
         for parent in record.position.parents:
-            if parent not in self._records and not any(parent[:8] in file for file in self.rejected):
+            if parent not in self._records and parent[:8] not in self._explained:
                 message = f"records/{record.file_name} follows record {parent[:8]}, which is gone or was changed."
                 self.findings.append(Finding("missing-record", f"{message} Restore it from a copy."))
+                return
 
     def _authorise(self, record: Record[Body], grants: Grants) -> Grants:
         signer = record.position.signer
-        if not grants.allows(signer):
+        if signer not in grants.writers:
             if any(key == signer for key, _ in grants.cancelled):
                 raise Invalid("revoked-key", f"signed by {signer} after the owner revoked it")
             raise _unknown_key(record)
@@ -158,12 +156,15 @@ class History:
 
     def _insert(self, record: Record[Body], parents: list[str], grants: Grants) -> None:
         index = len(self._records)
-        lineage = 1 << index
+        beside = -1 if parents else (1 << index) - 1
         for parent in parents:
-            lineage |= self._lineage[parent]
+            after = self._index[parent] + 1
+            beside &= self._beside[parent] | ((1 << index - after) - 1) << after
             self._tips.pop(parent, None)
         self._records[record.id], self._grants[record.id], self._tips[record.id] = record, grants, None
-        self._index[record.id], self._lineage[record.id] = index, lineage
+        self._index[record.id], self._beside[record.id] = index, beside
+        self._kinds[record.kind] += 1
+        self.size += len(record.stored)
 
     def __len__(self) -> int:
         return len(self._records)
@@ -194,25 +195,27 @@ class History:
         return list(self._tips)
 
     def may_write(self, fingerprint: str) -> bool:
-        return self._grants_after(self._tips).allows(fingerprint)
+        return fingerprint in self._grants_after(self._tips).writers
 
     def signed_beside_revocation(self, branches: list[str]) -> list[Record[Body]]:
         """A revoked key can still sign on a branch from before that. These are what joining `branches` would let in."""
-        joined = self._grants_after(branches)
+        writers = {branch: self._grants[branch].writers for branch in branches}
+        revoked = frozenset().union(*writers.values()) - self._grants_after(branches).writers
 
         def holds(branch: str, record: Record[Body]) -> bool:
             return record.id == branch or self.precedes(record.id, branch)
 
         return [
             record
-            for record in self
-            if not joined.allows(signer := record.position.signer)
+            for record in (self if revoked else ())
+            if (signer := record.position.signer) in revoked
             and (holding := [branch for branch in branches if holds(branch, record)])
-            and all(self._grants[branch].allows(signer) for branch in holding)
+            and all(signer in writers[branch] for branch in holding)
         ]
 
     def precedes(self, earlier: str, later: str) -> bool:
-        return earlier != later and bool(self._lineage[later] >> self._index[earlier] & 1)
+        index = self._index[earlier]
+        return index < self._index[later] and not self._beside[later] >> index & 1
 
     def of_kind(self, kind: type[B]) -> list[Record[B]]:
         return [record for record in self._records.values() if isinstance(record.body, kind)]

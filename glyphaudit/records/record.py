@@ -8,7 +8,8 @@ import json
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from glyphaudit.records.base import sha256
+from glyphaudit.errors import InputError
+from glyphaudit.records.base import canonical_json, sha256
 from glyphaudit.records.envelope import Envelope, seal
 from glyphaudit.records.findings import Invalid
 from glyphaudit.records.keys import PublicKey, Signer
@@ -48,7 +49,12 @@ class Record(Generic[B]):
         return self.position.sequence, self.position.time, self.id
 
     def statement(self) -> dict[str, Any]:
-        return parse_object(self.envelope.payload)
+        statement = parse_object(self.envelope.payload)
+        try:
+            canonical_json(statement)
+        except ValueError:  # such as 1e999
+            raise InputError(f"records/{self.file_name} holds a number that is too large to print as JSON.") from None
+        return statement
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name!r} ({self.id[:8]})" if self.name else f"{self.kind} {self.id[:8]}"
@@ -86,12 +92,13 @@ def parse_record(stored: bytes) -> Record[Body]:
     return Record(sha256(envelope.payload), kind, position, body, envelope, stored)
 
 
-def _subjects(position: Position, body: Body) -> list[dict[str, object]]:
+def _subjects(position: Position, body: Body) -> list[dict[str, Any]]:
     if isinstance(body, Init):
         named = {("owner.pub", sha256(PublicKey.from_line(body.public_key).line.encode())): None}
     else:
         named = {(file.path, file.sha256): None for file in body.outputs() if file}
-    return [
-        {"name": name, "digest": {"sha256": digest}}
-        for name, digest in named or [("previous record", parent) for parent in position.parents]
-    ]
+    subjects, uses = [], dict[str, int]()
+    for name, digest in named or [("previous record", parent) for parent in position.parents]:
+        uses[name] = count = uses.get(name, 0) + 1  # in-toto asks for unique names
+        subjects.append({"name": name if count == 1 else f"{name} ({count})", "digest": {"sha256": digest}})
+    return subjects

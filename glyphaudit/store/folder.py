@@ -9,10 +9,11 @@ Readers take no lock and write nothing. A writer syncs artifacts and manifests, 
 crash at any point leaves a ledger that verifies.
 """
 
+import errno
 import gc
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from glyphaudit import progress
@@ -20,15 +21,17 @@ from glyphaudit.errors import InputError
 from glyphaudit.records.base import sha256
 from glyphaudit.records.findings import Finding, Invalid
 from glyphaudit.records.head import check_head
-from glyphaudit.records.history import MAX_RECORDS, History
+from glyphaudit.records.history import MAX_LEDGER_BYTES, MAX_RECORDS, History
 from glyphaudit.records.record import MAX_RECORD_BYTES
-from glyphaudit.store.disk import make_folder, read_regular, write_atomically
+from glyphaudit.store.disk import make_folder, naming, read_regular, write_atomically
 from glyphaudit.store.listing import PathLike
 from glyphaudit.store.manifests import Manifests
 from glyphaudit.store.places import Places
 
 DEFAULT_NAME = "ledger"
 MAX_HEAD_BYTES = 2**20
+UNMEASURED_BYTES = 2**26  # of records; past this, their sizes are added up before more are read
+LOCK_POLL_SECONDS = 0.02
 GIT_FILES = {
     ".gitattributes": b"* -text\nhead.json merge=union\n",
     ".gitignore": b"/artifacts/\n.lock\n.glyphaudit-tmp-*\n",
@@ -47,25 +50,39 @@ class LedgerFolder:
         self.manifests = Manifests(self.root / "manifests")
 
     def record_names(self) -> list[str]:
+        if self.records.is_symlink():  # findings would name the files of whichever folder a stranger chose
+            raise InputError(f"{self.records} is a link. A ledger has to hold its records itself.")
         return record_names(self.records)
 
-    def read_records(self, names: Iterable[str], history: History, own_key: str | None = None) -> None:
-        stored, folder = {}, str(self.records)
+    def read_records(self, names: Collection[str], history: History, own_key: str | None = None) -> None:
+        stored, folder, size = {}, str(self.records), 0
         with progress.stage("Checking records"), _without_collection():
             for name in names:
                 try:
-                    stored[name] = read_regular(f"{folder}/{name}", MAX_RECORD_BYTES)
+                    stored[name] = data = read_regular(f"{folder}/{name}", MAX_RECORD_BYTES)
+                    if size <= UNMEASURED_BYTES < (size := size + len(data)):
+                        self._require_within_limit(names)
                 except OSError as error:
                     history.reject(name, Invalid("missing-record", f"cannot be read ({error.strerror})"))
                 except Invalid as error:
                     history.reject(name, error)
             history.extend(stored, own_key)
 
+    def _require_within_limit(self, names: Collection[str]) -> None:
+        total = 0
+        for name in names:
+            with suppress(OSError):  # reading it will say so
+                total += min(os.path.getsize(self.records / name), MAX_RECORD_BYTES)
+        if total > MAX_LEDGER_BYTES:
+            raise InputError(f"{self.records} holds more than the limit of {MAX_LEDGER_BYTES >> 20:,} MiB of records.")
+
     def load(self) -> tuple[History, list[Finding]]:
         """Every record, checked in full, and all that is wrong with the chain."""
         head = self.read_head()  # first: it may lag behind the records, but never run ahead of them
         # A listing made while others append can hold a record and miss its parent. The next one cannot miss it.
         newest = max(self.record_names(), default="")[:6]
+        if head is None and self.read_head() is not None:  # `init` was about to write the first
+            return self.load()
         history = History()
         self.read_records([name for name in self.record_names() if name[:6] <= newest], history)
         return history, chain_findings(history, head)
@@ -73,7 +90,11 @@ class LedgerFolder:
     def read_head(self) -> bytes | None:
         try:
             return read_regular(self.head, MAX_HEAD_BYTES)
-        except (OSError, Invalid):
+        except Invalid:
+            return None
+        except OSError as error:  # a failing disk must not pass for a lost head, which `merge` would replace
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.EINVAL, errno.ELOOP):
+                raise
             return None
 
     @contextmanager
@@ -88,8 +109,10 @@ class LedgerFolder:
 
     def prepare(self) -> None:
         """Make a new ledger's folder, unless the user keeps something else there."""
-        ours = {"records", "manifests", "artifacts"}
-        if self.root.exists() and not all(name in ours or name.startswith(".") for name in os.listdir(self.root)):
+        ours = {"records", "manifests", "artifacts", "lost+found"}
+        present = os.listdir(self.root) if self.root.exists() else []
+        # Another `init` may have finished meanwhile.
+        if not all(name in ours or name.startswith(".") for name in present) and not is_ledger(self.root):
             raise InputError(f"{self.root} holds other files and no ledger. Name a new folder with --ledger.")
         for name, text in GIT_FILES.items():
             if not (self.root / name).exists():
@@ -131,11 +154,20 @@ def _without_collection() -> Iterator[None]:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """An OS lock, so that it ends with the process that holds it."""
-    from filelock import FileLock  # slow to import, and readers have no use for it
+    from filelock import FileLock, Timeout  # slow to import, and readers have no use for it
 
     make_folder(path.parent)
-    with FileLock(path):
+    lock = FileLock(path)
+    try:
+        with naming(path):
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                with progress.stage(f"Waiting for another glyphaudit to release {path}"):
+                    lock.acquire(poll_interval=LOCK_POLL_SECONDS)
         yield
+    finally:
+        lock.release()
 
 
 def is_ledger(folder: Path) -> bool:

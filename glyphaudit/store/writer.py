@@ -8,11 +8,11 @@ from typing import TypeVar
 from glyphaudit.errors import InputError, Refused
 from glyphaudit.records.findings import Finding, Invalid
 from glyphaudit.records.head import sign_head
-from glyphaudit.records.history import MAX_RECORDS, History
+from glyphaudit.records.history import MAX_LEDGER_BYTES, MAX_RECORDS, History
 from glyphaudit.records.keys import Signer
 from glyphaudit.records.kinds import Body, Position
-from glyphaudit.records.record import Record, parse_record, sign_record
-from glyphaudit.store.disk import write_atomically
+from glyphaudit.records.record import MAX_RECORD_BYTES, Record, parse_record, sign_record
+from glyphaudit.store.disk import sync_folder, write_atomically
 from glyphaudit.store.folder import LedgerFolder, chain_findings
 from glyphaudit.version import VERSION
 
@@ -38,7 +38,8 @@ class Writer:
         """The current history, sound and writable by this key, for as long as nobody else can append."""
         with self.folder.lock():
             self._reload(thorough)
-            findings = chain_findings(self.history, self.folder.read_head())
+            head = self.folder.read_head()
+            findings = chain_findings(self.history, head)
             refuse([finding for finding in findings if finding.code not in tolerate])
             if not self.history.may_write(self.fingerprint):
                 raise Refused(
@@ -46,13 +47,16 @@ class Writer:
                     "`glyphaudit key add` with the output of your `glyphaudit key export`, or name another --ledger.",
                     "unauthorised-key",
                 )
+            if not findings:
+                self._finish_last_append(head)
             yield self.history
 
     def append(self, body: B) -> Record[B]:
         """Call it inside `locked`."""
         history, parents = self.history, self.history.tips
-        if len(history) >= MAX_RECORDS:
-            raise InputError(f"{self.folder.root} has reached the limit of {MAX_RECORDS:,} records. Start a new one.")
+        if len(history) >= MAX_RECORDS or history.size > MAX_LEDGER_BYTES - MAX_RECORD_BYTES:
+            limit = f"{MAX_RECORDS:,} records or {MAX_LEDGER_BYTES >> 20:,} MiB"
+            raise InputError(f"{self.folder.root} has reached the limit of {limit}. Start a new ledger.")
         position = Position(
             ledger=history.id if history else None,
             sequence=1 + max((history[parent].position.sequence for parent in parents), default=0),
@@ -76,6 +80,13 @@ class Writer:
         self._names.add(record.file_name)
         write_atomically(self.folder.head, sign_head(history, self.signer))
         return history[record.id]
+
+    def _finish_last_append(self, head: bytes | None) -> None:
+        """After a crash, the command that runs again may find its record there, and acknowledge it without a write."""
+        mine = self.history.head.position.signer == self.fingerprint
+        if mine and (current := sign_head(self.history, self.signer)) != head:
+            sync_folder(self.folder.records)
+            write_atomically(self.folder.head, current)
 
     def _reload(self, thorough: bool) -> None:
         names = set(self.folder.record_names())
