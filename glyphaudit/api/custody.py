@@ -187,7 +187,7 @@ def _compare_data(
         for name, split in dataset.body.splits.items()
     } | {(f"samples {each.name!r}", each.samples.manifest): test - train for each in candidates}
     leaks = [str(leak) for leak in find_leaks(history, workspace.images, held)[0]]
-    notes = []
+    notes: list[str] = []
     for (what, manifest), unseen in within_reach.items():
         if (overlap := Overlap.between(unseen, author.images.identities(manifest))).shared:
             remark = f"The custodian's test split and the author's {what} share {overlap}."

@@ -92,8 +92,8 @@ class _Recomputation:
             confirmed &= claimed.figures.keys() - skipped
             for difference in _differences(claimed, actual, skipped):
                 self._fail(record, f"for {claimed.samples!r}, {difference}")
-        if body.planted_faults and not _same_faults(body.planted_faults, faults):
-            self._fail(record, "its planted faults read otherwise")
+        if body.planted_faults and (other := next(_fault_differences(body.planted_faults, faults), None)):
+            self._fail(record, other)
         if [(n.of, n.count) for n in body.near_duplicates] != [(n.of, n.count) for n in outcome.near_duplicates]:
             self._fail(record, "it counts other near-duplicates")
         if len(self._verification.findings) == failures:
@@ -161,9 +161,12 @@ def _agree(key: str, claimed: float | None, actual: float | None) -> bool:
     return CATALOGUE[key].agrees(claimed, actual)
 
 
-def _same_faults(claimed: PlantedFaults, actual: PlantedFaults) -> bool:
-    return len(claimed.faults) == len(actual.faults) and all(
-        _agree(key, one.values.get(key), other.values.get(key)) and one.caught.get(key) == other.caught.get(key)
-        for one, other in zip(claimed.faults, actual.faults, strict=True)
-        for key in one.values.keys() | other.values.keys()
-    )
+def _fault_differences(claimed: PlantedFaults, actual: PlantedFaults) -> Iterator[str]:
+    if [fault.name for fault in claimed.faults] != [fault.name for fault in actual.faults]:
+        yield "it lists other planted faults"
+    for said, found in zip(claimed.faults, actual.faults, strict=False):
+        for key in sorted(said.values.keys() | found.values.keys()):
+            if not _agree(key, said.values.get(key), found.values.get(key)):
+                yield f"for the planted fault {said.name!r}, {key} recomputes to {found.values.get(key)}"
+        if said.caught != found.caught:
+            yield f"other figures catch the planted fault {said.name!r}"

@@ -58,6 +58,14 @@ def test_a_false_figure_fails(project, edit, named):
     assert named in finding["message"]
 
 
+def test_a_false_planted_fault_fails(project):
+    Ledger.open().contract("with-faults", dataset="digits", figures=[KEY])
+    project("evaluate s")
+    project("verify --recompute")
+    falsify(project, lambda predicate: predicate["planted_faults"]["faults"][1]["values"].update({KEY: 99.0}))
+    assert "for the planted fault" in project("verify --recompute", status=1).out
+
+
 def test_rounding_is_within_the_tolerance(project):
     project("evaluate s")
     falsify(project, lambda p: figure(p).update(value=figure(p)["value"] * (1 + 1e-8)))

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import runpy
 import signal
 import sys
 
@@ -268,8 +269,6 @@ def test_routines_that_keep_the_bytes_are_not_exempt(data):
 
 
 def test_a_checksum_before_a_python_step_is_exempt(data):
-    import runpy
-
     runpy.run_path(str(data.write("check.py", routines(CHECKSUMS))))
     fit()
     finish(data)

@@ -24,7 +24,6 @@ VARIABLE = "GLYPHAUDIT_WATCH"
 PATIENCE_SECONDS = 20  # for the recorder, which may have been killed
 _HERE = os.path.dirname(os.path.abspath(__file__))
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_TORCHVISION = os.path.join("torchvision", "datasets", "utils.py")
 
 _watches: dict[str, Watch] = {}
 _checksum_places: dict[tuple[CodeType, int], bool] = {}
@@ -169,8 +168,6 @@ def is_the_ledgers_own(frame: FrameType) -> bool:
 
 
 def only_checksums(code: CodeType, line: int) -> bool:
-    if code.co_name == "calculate_md5" and code.co_filename.endswith(_TORCHVISION):
-        return True
     if not {"hexdigest", "digest", "file_digest", "crc32", "adler32", "update"}.intersection(code.co_names):
         return False
     if (code, line) not in _checksum_places:
