@@ -1,4 +1,7 @@
-"""Arrays in, numbers out. Images are N x C x H x W: uint8, meaning value / 255, or floats in [0, 1]."""
+"""Arrays in, numbers out. Images are N x C x H x W: uint8, meaning value / 255, or floats in [0, 1].
+
+`nearest_neighbours` and `pair_distances` are not figures: they answer in the input's own units.
+"""
 
 from glyphaudit.metrics.balls import ball_figures, coverage, density, precision, recall
 from glyphaudit.metrics.classes import inception_score, kl_divergence, total_variation

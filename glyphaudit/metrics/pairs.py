@@ -67,7 +67,7 @@ def pair_distances(
 
 def mean_distance(*, generated: PointsLike) -> float:
     """The mean distance over all pairs of samples."""
-    return pair_distances(generated).mean
+    return pair_distances(*on_one_scale(generated)).mean
 
 
 def diversity_ratio(*, generated: PointsLike, train: PointsLike) -> float:

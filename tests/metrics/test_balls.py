@@ -19,8 +19,9 @@ def assert_matches_brute_force(found, real, generated, k=5):
     np.testing.assert_array_equal(found.density, inside.sum(0) / k)
     np.testing.assert_array_equal(found.coverage, inside.any(1))
     np.testing.assert_array_equal(found.recall, (distances < generated_radii).any(1))
-    np.testing.assert_allclose(found.real_radii, real_radii, rtol=1e-12)
-    np.testing.assert_allclose(found.generated_radii, generated_radii, rtol=1e-12)
+    white = 255 if real.dtype == np.uint8 else 1
+    np.testing.assert_allclose(found.real_radii, real_radii / white, rtol=1e-12)
+    np.testing.assert_allclose(found.generated_radii, generated_radii / white, rtol=1e-12)
 
 
 @pytest.mark.parametrize("k", [1, 5])

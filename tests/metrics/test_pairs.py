@@ -99,9 +99,10 @@ def test_the_worked_example_of_the_protocols_rule():
 
 def test_the_public_figures():
     train, generated = DIGITS[:40], DIGITS[40:300]
-    assert mean_distance(generated=generated) == pytest.approx(pdist(generated).mean(), rel=1e-6)
+    assert mean_distance(generated=generated) == pytest.approx(pdist(generated / 255).mean(), rel=1e-6)
     ratio = pdist(generated).mean() / pdist(train).mean()
     assert diversity_ratio(generated=generated, train=train) == pytest.approx(ratio, rel=1e-6)
+    assert diversity_ratio(generated=generated / 255, train=train) == pytest.approx(ratio, rel=1e-6)
     rate = (cdist(generated, train).min(1) <= np.percentile(pdist(train), 2)).mean()
     assert 0 < protocol_rate(generated=generated, train=train, percentile=2) == rate < 1
 
@@ -114,8 +115,8 @@ def test_the_public_figures():
         (lambda: pair_distances(DIGITS, subsets=np.ones((3, 1), bool)), "1300 x B"),
         (lambda: pair_distances([[0.0], [np.nan]]), "NaN"),
         (lambda: diversity_ratio(generated=DIGITS[:5], train=SETS["one image"][:5]), "equal"),
-        (lambda: diversity_ratio(generated=NOISE, train=DIGITS), "of_images"),
-        (lambda: protocol_rate(generated=DIGITS, train=Points.of_images(DIGITS)), "of_images"),
+        (lambda: diversity_ratio(generated=NOISE * 255, train=DIGITS), "one scale"),
+        (lambda: protocol_rate(generated=DIGITS, train=DIGITS.astype(float)), "one scale"),
         (lambda: diversity_ratio(generated=DIGITS[:5, :9], train=DIGITS), "one shape"),
     ],
 )

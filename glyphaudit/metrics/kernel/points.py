@@ -174,15 +174,13 @@ class Points:
         return cast(Derived, self._derived[key])
 
 
-def on_one_scale(first: PointsLike, second: PointsLike) -> tuple[Points, Points]:
-    """Two sets that a figure compares. Refuses bytes against values in [0, 1], which is never what was meant."""
-    sets = Points.of(first), Points.of(second)
-    sets[0].require_shape_of(sets[1])
-    for raw, other in (sets, sets[::-1]):
-        is_bytes = raw.stored.dtype == np.uint8 and not raw.images
-        if is_bytes and (other.images or other.magnitude <= 1) and raw.sample(64).values().max() > 1:
-            raise InputError(
-                "One set is uint8, from 0 to 255, and the other lies within [-1, 1]."
-                " Pass both through Points.of_images, which reads uint8 as value / 255."
-            )
-    return sets
+def on_one_scale(*given: PointsLike) -> list[Points]:
+    """The sets of one figure. Where any is a uint8 array, all are images in [0, 1]."""
+    sets = [Points.of(values) for values in given]
+    for other in sets[1:]:
+        sets[0].require_shape_of(other)
+    if not any(points.stored.dtype == np.uint8 for points in sets):
+        return sets
+    if any(points.stored.dtype != np.uint8 and points.magnitude > 1 + 1e-6 for points in sets):
+        raise InputError("One set is uint8, which means value / 255, and another exceeds 1. Give both one scale.")
+    return [Points.of_images(points) for points in sets]
