@@ -14,12 +14,14 @@ from glyphaudit.api.report import Report, write_report
 from glyphaudit.api.touches import Touches, touches
 from glyphaudit.api.train import TrainStep
 from glyphaudit.api.workspace import Several, Workspace
-from glyphaudit.records.kinds import ContractRecord, Generate
-from glyphaudit.records.lineage import newest_contract
+from glyphaudit.records.contract import Contract
+from glyphaudit.records.kinds import ContractRecord, Dataset, Generate
 from glyphaudit.records.record import Record
 from glyphaudit.store.listing import PathLike, list_files
 from glyphaudit.store.outputs import require_free
 from glyphaudit.store.references import refer_to
+
+CONTRACT_NAME = "audit"
 
 
 @dataclass(frozen=True)
@@ -67,13 +69,11 @@ def audit(
 ) -> Audit:
     """Record existing files, evaluate on test (else val, else train) and report. `data` is as for `dataset`."""
     require_free(output)
-    agreed = contract_of(contract, settings or {}) if contract or settings else None
-    for files in filter(None, (samples, weights)):  # a mistyped path should leave no records behind
+    contract_of(contract, settings or {})  # a mistyped setting or path should leave no records behind
+    for files in filter(None, (samples, weights, sample_labels)):
         list_files(files, workspace.folder.places.root)
-    dataset = record_dataset(workspace, "data", reuse=True, range_only_if_needed=True, **data)
-    current = newest_contract(workspace.writable_history(), dataset.id)
-    if agreed and (not current or current.body.settings != agreed):
-        workspace.append(ContractRecord(name="audit", dataset=dataset.id, settings=agreed))
+    dataset = record_dataset(workspace, "data", for_audit=True, **data)
+    _agree(workspace, dataset, contract, settings or {})
 
     reading: dict[str, Any] = {key: data.get(key) for key in ("value_range", "layout", "key", "background")}
     described = (weights, architecture, seed, train_seed, model_source, model_licence, sample_labels, *reading.values())
@@ -87,15 +87,33 @@ def audit(
                 workspace, "model", dataset=dataset.id, weights=weights, architecture=architecture, seed=train_seed
             )
             model = step.declare(once=True).id
-        generated = GenerateStep(
+        drawn = GenerateStep(
             workspace, name, model=model, samples=samples, sample_labels=sample_labels, seed=seed, **reading
-        ).declare(once=True)
+        )
+        # A range that no real split has taken can only be meant for the samples.
+        taken = [split.reading.value_range for split in dataset.body.splits.values()]
+        drawn.if_needed = ("layout", "key", *(["value_range"] if tuple(reading["value_range"] or ()) in taken else []))
+        generated = drawn.declare(once=True)
 
     split = next(each for each in ("test", "val", "train") if each in dataset.body.splits)
     options: dict[str, Any] = {"again": again, "prior_use": prior_use, "device": device, "memory": memory}
     evaluation = evaluate(workspace, generated.id, split=split, dataset=dataset.id, **options)
     report = write_report(workspace, output, [evaluation.record], images=embed_images)
     return Audit(evaluation, report, touches(workspace, dataset.id) if split == "test" else None)
+
+
+def _agree(
+    workspace: Workspace, dataset: Record[Dataset], file: PathLike | None, settings: Mapping[str, object]
+) -> None:
+    """The options amend the user's own contract. Those of an earlier audit do not outlive it."""
+    history = workspace.writable_history()
+    contracts = [
+        each.body for each in history.of_kind(ContractRecord) if history[each.body.dataset].name == dataset.name
+    ]
+    own = next((each.settings for each in reversed(contracts) if each.name != CONTRACT_NAME), Contract())
+    agreed = contract_of(file or own, settings)
+    if agreed != (contracts[-1].settings if contracts else Contract()):
+        workspace.append(ContractRecord(name=CONTRACT_NAME, dataset=dataset.id, settings=agreed))
 
 
 def _recorded(workspace: Workspace, samples: Several) -> Record[Generate] | None:

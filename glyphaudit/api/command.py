@@ -38,7 +38,10 @@ def run_command(command: Sequence[str], environment: Mapping[str, str], output_t
     children: list[int] = []
     with _forwarding(children, received):
         try:
-            child = subprocess.Popen(command, env=inherited | dict(environment), stdout=2 if output_to_stderr else None)
+            # Descriptors stay open for the shell's `<(...)`. Python's own are never inherited.
+            child = subprocess.Popen(
+                command, env=inherited | dict(environment), stdout=2 if output_to_stderr else None, close_fds=False
+            )
         except OSError as error:
             raise InputError(f"{command[0]} cannot be run ({error.strerror}). Check the command after `--`.") from None
         children.append(child.pid)

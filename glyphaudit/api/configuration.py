@@ -1,6 +1,7 @@
 """A step's settings, from `--param` and `--config`."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from glyphaudit.store.listing import PathLike, as_patterns
 from glyphaudit.store.references import read_and_refer_to
 
 MAX_CONFIG_BYTES = 2**20
+MAX_SETTINGS = 100_000  # YAML's aliases let a small file stand for any number
 
 
 def configuration_of(
@@ -28,10 +30,19 @@ def configuration_of(
         file, snapshot = read_and_refer_to(folder, path)
         files.append(file)
         if (settings := _parse(path, bytes(*snapshot.members.values()))) is not None:
+            _require_few(path, settings)
             parameters[file.path] = redact_settings(settings, project, vetted=keep_values)
     for name, value in params.items():
         parameters[str(name)] = redact_settings(value, project, vetted=True, name=str(name))
     return Configuration(parameters=parameters, files=files)
+
+
+def _require_few(path: str, settings: object) -> None:
+    values = [settings]
+    for value in values:
+        values += value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+        if len(values) > MAX_SETTINGS:
+            raise InputError(f"--config {path} holds over {MAX_SETTINGS:,} values. Give the file of settings alone.")
 
 
 def _parse(path: str, data: bytes) -> object:
@@ -54,10 +65,17 @@ def _parse_yaml(path: str, data: bytes) -> object:
     class Loader(yaml.SafeLoader):
         pass
 
-    # Lightning and Hydra write Python tags. Such a value is named by its tag, and never built.
-    Loader.add_multi_constructor("", lambda loader, tag, node: tag)
+    def untagged(loader: Loader, tag: str, node: yaml.Node) -> object:
+        if isinstance(node, yaml.MappingNode):
+            return loader.construct_mapping(node, deep=True)
+        return loader.construct_sequence(node, deep=True) if isinstance(node, yaml.SequenceNode) else node.value
+
+    # Lightning and Hydra write Python tags, which are dropped and never built, and read 1e-4 as a number.
+    Loader.add_multi_constructor("", untagged)
+    Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+$"), None)
     try:
-        return yaml.load(data, Loader)
+        documents = [document for document in yaml.load_all(data, Loader) if document is not None]
+        return documents[0] if len(documents) == 1 else documents
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         line = getattr(getattr(error, "problem_mark", None), "line", 0) + 1
         raise InputError(f"--config {path} is not valid YAML (near line {line}). Correct it.") from None

@@ -24,12 +24,13 @@ def record_contract(
     return workspace.append_once(ContractRecord(name=name_of(name), dataset=about.id, settings=contract))
 
 
-def contract_of(file: PathLike | None, settings: Mapping[str, object]) -> Contract:
-    stated: dict[str, object] = {}
-    if file is not None:
-        from glyphaudit.data.contract_file import read_contract
+def contract_of(base: Contract | PathLike | None, settings: Mapping[str, object]) -> Contract:
+    from glyphaudit.data.contract_file import check_settings, read_contract
 
-        stated = read_contract(read_unrecorded(file)).model_dump()
+    check_settings(settings)
+    if base is not None and not isinstance(base, Contract):
+        base = read_contract(read_unrecorded(base))
+    stated: dict[str, object] = base.model_dump() if base else {}
     for key, value in settings.items():
         known = stated.get(key)
         stated[key] = {**known, **value} if isinstance(known, dict) and isinstance(value, dict) else value

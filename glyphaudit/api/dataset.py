@@ -1,6 +1,7 @@
 """Recording a dataset."""
 
 import os
+from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from glyphaudit.errors import InputError
 from glyphaudit.records.base import SplitName
 from glyphaudit.records.files import FileRef, Images
 from glyphaudit.records.kinds import Dataset
-from glyphaudit.records.leaks import find_leaks
+from glyphaudit.records.leaks import overlaps_of
 from glyphaudit.records.reading import Reading
 from glyphaudit.records.record import Record
 from glyphaudit.store.listing import PathLike
@@ -20,7 +21,6 @@ from glyphaudit.store.references import read_and_refer_to, read_unrecorded
 
 if TYPE_CHECKING:
     from glyphaudit.data.images import Rows
-    from glyphaudit.data.read import Decoded
 
 SPLITS: tuple[SplitName, ...] = ("train", "val", "test")
 HOLDOUT_SEED = 20261020
@@ -49,13 +49,13 @@ def record_dataset(
     layout: str | None = None,
     key: str | None = None,
     background: tuple[int, int, int] | None = None,
-    range_only_if_needed: bool = False,
-    reuse: bool = False,
+    for_audit: bool = False,
 ) -> Record[Dataset]:
     """Images are paths, globs, arrays, tensors or torch Datasets; what is not a file is saved among the artifacts.
 
     `metadata`, `holdout` and `val_indices` divide `images`, or take splits out of `train`. Recording the same thing
-    again returns the first record; with `reuse`, so does recording the same files under another name.
+    again returns the first record. `for_audit`, so does recording the same files under another name, and the options
+    of reading, which are the samples' too, apply only where they are needed.
     """
     name, source, licence = name_of(name), text_of(source), licence_of(licence or license)
     history = workspace.writable_history()
@@ -65,17 +65,20 @@ def record_dataset(
         raise InputError("Say how --images is divided, with --metadata or --holdout; or give it as --train.")
     reading = reading_of(value_range, layout, key, background)
 
-    def read(given: Any, given_labels: Any) -> _Part:
-        return _Part(workspace, given, given_labels, reading, range_only_if_needed)
+    def read(given: Any, given_labels: Any, split: SplitName | None) -> _Part:
+        return _Part(workspace, given, given_labels, reading, split, Reading.model_fields if for_audit else ())
 
-    pool = read(images if train is None else train, labels if train_labels is None else train_labels)
+    if labels is not None and train_labels is not None:
+        raise InputError("--labels and --train-labels label the same images. Leave one of them out.")
+    labels = labels if train_labels is None else train_labels
+    pool = read(images, labels, None) if train is None else read(train, labels, "train")
     rows, rule = pool.divide(metadata, holdout, holdout_seed, val_indices)
     splits = {split: pool.describe(chosen if len(rows) > 1 else None) for split, chosen in rows.items()}
     for split, given, given_labels in zip(SPLITS[1:], (val, test), (val_labels, test_labels), strict=True):
         if given is not None and split in splits:
             raise InputError(f"--{split} is given, and {rule} makes a {split} split too. Leave one of them out.")
         if given is not None:
-            splits[split] = read(given, given_labels).describe(None)
+            splits[split] = read(given, given_labels, split).describe(None)
         elif given_labels is not None:
             raise InputError(f"--{split}-labels needs --{split}. For splits of one file, label the whole file.")
     dataset = Dataset(
@@ -87,10 +90,9 @@ def record_dataset(
         split_rule=rule,
         grouped=pool.decoded.images.groups is not None,
     )
-    known = [record for record in history.of_kind(Dataset) if reuse and _adds_nothing(dataset, record.body)]
+    known = [record for record in history.of_kind(Dataset) if for_audit and _adds_nothing(dataset, record.body)]
     record = known[-1] if known else workspace.append_once(dataset)
-    leaks, notes = find_leaks(workspace.writable_history(), workspace.images, record)
-    for remark in (*map(str, leaks), *notes):
+    for remark in overlaps_of(workspace.writable_history(), workspace.images, record):
         announce(remark)
     return record
 
@@ -110,15 +112,23 @@ def _adds_nothing(new: Dataset, known: Dataset) -> bool:
 class _Part:
     """One file or folder of a dataset, decoded."""
 
-    def __init__(self, workspace: Workspace, images: Any, labels: Any, reading: Reading, only_if_needed: bool) -> None:
-        from glyphaudit.data.read import read_labels
+    def __init__(
+        self,
+        workspace: Workspace,
+        images: Any,
+        labels: Any,
+        reading: Reading,
+        split: SplitName | None,
+        if_needed: Collection[str],
+    ) -> None:
+        from glyphaudit.data.read import read_images, read_labels
 
         self._workspace = workspace
         if not _is_paths(images):
             images, own_labels = save_images(workspace, images)
             labels = own_labels if labels is None else labels
         self._file, snapshot = read_and_refer_to(workspace.folder, images)
-        self.decoded = _decode(snapshot, reading, only_if_needed)
+        self.decoded = read_images(snapshot, reading, split, if_needed)
         self._labels: FileRef | None = None
         self.metadata: FileRef | None = None
         if labels is not None:
@@ -180,19 +190,6 @@ class _Part:
         # A list of class names is a list of strings too.
         is_file = isinstance(values, str | os.PathLike) or (_is_paths(values) and all(map(os.path.isfile, values)))
         return values if is_file else save_array(self._workspace, values)
-
-
-def _decode(snapshot: Any, reading: Reading, range_only_if_needed: bool) -> "Decoded":
-    """`audit` has one --range for samples and real images alike, so the real ones take it only if they must."""
-    from glyphaudit.data.read import read_images
-
-    if range_only_if_needed and reading.value_range:
-        try:
-            return read_images(snapshot, reading.model_copy(update={"value_range": None}))
-        except InputError as error:
-            if error.code != "range-needed":
-                raise
-    return read_images(snapshot, reading)
 
 
 def _is_paths(given: Any) -> bool:

@@ -6,13 +6,13 @@ from pathlib import Path
 from glyphaudit.api.audit import Audit
 from glyphaudit.api.contract import record_contract
 from glyphaudit.api.evaluate import evaluate
-from glyphaudit.api.lab import lab_data, lab_generate, lab_train
+from glyphaudit.api.lab import lab_data, lab_generate, lab_train, require_architecture
 from glyphaudit.api.report import write_report
 from glyphaudit.api.touches import touches
 from glyphaudit.api.workspace import Workspace
 from glyphaudit.errors import InputError
 from glyphaudit.lab import PROTOCOL_SAMPLES, PROTOCOL_SEED
-from glyphaudit.records.kinds import Dataset, Evaluate, Generate, Train
+from glyphaudit.records.kinds import ContractRecord, Dataset, Evaluate, Generate, Train
 from glyphaudit.store.listing import PathLike
 from glyphaudit.store.outputs import require_free
 
@@ -21,6 +21,7 @@ DATASET = "glyphlab"
 
 def demo(folder: PathLike = "demo", architecture: str = "vae", epochs: int | None = None) -> Audit:
     """Writes `ledger/` and `audit.html` in `folder`."""
+    require_architecture(architecture)
     output = require_free(Path(folder, "audit.html"))
     workspace = Workspace.init(Path(folder, "ledger"))
     history = workspace.writable_history()
@@ -36,6 +37,11 @@ def demo(folder: PathLike = "demo", architecture: str = "vae", epochs: int | Non
             f"{os.path.relpath(workspace.path)} holds another run, with {min(others)!r}. Name a new folder."
         )
 
+    budget = f"one training run of {epochs or 200} epochs on a CPU"
+    agreed = [record.body.settings.compute_budget for record in history.of_kind(ContractRecord)]
+    if ("train", architecture) in done and budget not in agreed[-1:]:
+        raise InputError(f"{os.path.relpath(workspace.path)} holds a run with other --epochs. Name a new folder.")
+
     if not history.of_kind(Dataset):
         lab_data(workspace, DATASET)
     record_contract(
@@ -45,7 +51,7 @@ def demo(folder: PathLike = "demo", architecture: str = "vae", epochs: int | Non
         samples=PROTOCOL_SAMPLES,
         seeds=[PROTOCOL_SEED],
         selection_rule="the checkpoint with the least error on val",
-        compute_budget=f"one training run of {epochs or 200} epochs on a CPU",
+        compute_budget=budget,
         label_budget="train's labels, for the classifier and for a class-conditional model",
     )
     if ("train", architecture) not in done:

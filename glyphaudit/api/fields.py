@@ -2,8 +2,11 @@
 
 import re
 
-from glyphaudit.api.redaction import scrub
+from pydantic import ValidationError
+
+from glyphaudit.api.redaction import scrub_text
 from glyphaudit.errors import InputError
+from glyphaudit.records.parsing import first_problem
 from glyphaudit.records.reading import Layout, Reading
 
 MAX_NAME = 200
@@ -20,7 +23,7 @@ def name_of(given: str) -> str:
 def text_of(given: str | None) -> str | None:
     if given is not None and len(given) > MAX_TEXT:
         raise InputError(f"A text may have {MAX_TEXT:,} characters at most; this one has {len(given):,}. Shorten it.")
-    return scrub(_encodable(given.strip())) or None if given else None
+    return scrub_text(_encodable(given.strip())) or None if given else None
 
 
 def seed_of(given: int | str | None) -> str | None:
@@ -54,7 +57,12 @@ def reading_of(
     layouts: dict[str, Layout] = {"NCHW": "NCHW", "NHWC": "NHWC", "NHW": "NHW"}
     if layout and layout.upper() not in layouts:
         raise InputError(f"--layout {layout}: choose NCHW, NHWC or NHW.")
-    return Reading(value_range=value_range, layout=layouts.get((layout or "").upper()), key=key, background=background)
+    try:
+        return Reading(
+            value_range=value_range, layout=layouts.get((layout or "").upper()), key=key, background=background
+        )
+    except ValidationError as error:
+        raise InputError(f"The images cannot be read that way: {first_problem(error)}.") from None
 
 
 def _encodable(text: str) -> str:

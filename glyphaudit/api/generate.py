@@ -1,6 +1,6 @@
 """Recording a set of samples."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -46,8 +46,8 @@ class GenerateStep(Step[Generate]):
         self._model_name, self._checkpoint, self._labels = model, as_patterns(weights), sample_labels
         self._reading = reading_of(value_range, layout, key, background)
         self._samples: Images | None = None
-        self._file: FileRef | None = None
         self._batches: Batches | None = None
+        self.if_needed: Collection[str] = ()  # the options of reading that `audit` shares with the real images
 
     def weights(self) -> dict[str, Any]:
         """The model's verified state dict."""
@@ -69,6 +69,10 @@ class GenerateStep(Step[Generate]):
         elif path and Path(path).absolute() != self._batches.path:
             raise InputError(f"Step {self.name!r} saves one set of samples, in one file. Give every batch one name.")
         self._batches.add(images if labels is None else (images, labels))
+
+    @property
+    def _writes(self) -> list[str]:
+        return self._outputs + as_patterns(self._labels or ())
 
     def _resolve(self, history: History) -> None:
         self._origin = find_model(history, self._model_name)
@@ -98,6 +102,12 @@ class GenerateStep(Step[Generate]):
             )
         return picked
 
+    def _require_outputs(self) -> None:
+        if not self._outputs and not (self._batches and self._batches.first):
+            raise InputError(
+                "The step has no samples. Call run.save(images), or name them with `samples=`.", "no-match"
+            )
+
     def _collect(self) -> None:
         from glyphaudit.data.read import read_images, read_labels
 
@@ -105,15 +115,14 @@ class GenerateStep(Step[Generate]):
             saved, labels_file = self._batches.join()
             self._outputs.append(str(saved))
             self._labels = self._labels or labels_file
-        if not self._outputs:
-            raise InputError("The step has no samples. Name them with --samples, or call run.save(images).", "no-match")
+        self._require_outputs()
         folder = self.workspace.folder
-        self._file, snapshot = read_and_refer_to(folder, self._outputs)
-        decoded, labels = read_images(snapshot, self._reading), None
+        self._output, snapshot = read_and_refer_to(folder, self._outputs)
+        decoded, labels = read_images(snapshot, self._reading, if_needed=self.if_needed), None
         if self._labels:
             labels, snapshot = read_and_refer_to(folder, self._labels)
             read_labels(snapshot, len(decoded.images), decoded.member_names)
-        self._samples = describe_images(folder, self._file, decoded, labels=labels)
+        self._samples = describe_images(folder, self._output, decoded, labels=labels)
 
     def _body(self, run: Run) -> Generate:
         return Generate(
@@ -121,6 +130,6 @@ class GenerateStep(Step[Generate]):
             model_record=self._origin.id,
             model=self._model,
             samples=self._samples,
-            unreadable=None if self._samples else self._file,
+            unreadable=None if self._samples else self._output,
             run=run,
         )

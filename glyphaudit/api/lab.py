@@ -5,7 +5,6 @@ from pathlib import Path
 from glyphaudit.api.dataset import record_dataset
 from glyphaudit.api.generate import GenerateStep
 from glyphaudit.api.loading import Loader
-from glyphaudit.api.saving import require_suffix
 from glyphaudit.api.train import TrainStep
 from glyphaudit.api.workspace import Workspace
 from glyphaudit.errors import InputError
@@ -50,6 +49,13 @@ def lab_data(workspace: Workspace, name: str = "glyphlab", *, seed: int = PROTOC
     )
 
 
+def require_architecture(architecture: str) -> None:
+    from glyphaudit.lab.weights import ARCHITECTURES
+
+    if architecture not in ARCHITECTURES:
+        raise InputError(f"The lab has no architecture {architecture!r}. Choose {' or '.join(ARCHITECTURES)}.")
+
+
 def lab_train(
     workspace: Workspace,
     name: str,
@@ -63,11 +69,8 @@ def lab_train(
 ) -> Record[Train] | None:
     """`weights` is where to save them; by default among the artifacts."""
     from glyphaudit.lab.models import fit
-    from glyphaudit.lab.weights import ARCHITECTURES
 
-    if architecture not in ARCHITECTURES:
-        raise InputError(f"The lab has no architecture {architecture!r}. Choose {' or '.join(ARCHITECTURES)}.")
-    require_suffix(weights, ".safetensors")
+    require_architecture(architecture)
     with TrainStep(workspace, name, dataset=dataset, seed=seed) as run:
         train, val = run.images("train"), run.images("val") if run.has_split("val") else None
         val_pixels, val_labels = (val.pixels, val.labels) if val else (None, None)
@@ -95,7 +98,6 @@ def lab_generate(
     from glyphaudit.api.likelihoods import lab_model
     from glyphaudit.metrics.resources import using
 
-    require_suffix(samples, ".npy")
     history = workspace.writable_history()
     origin = find_model(history, model)
     if not origin.body.model.lab or not origin.body.model.weights:

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, cast
 
+import numpy as np
 import torch
+from torch.nn.modules.module import register_module_forward_pre_hook
 
 from glyphaudit.api.loading import Loader
 from glyphaudit.errors import InputError
@@ -33,49 +35,60 @@ def callback_likelihood(
         raise InputError("Say what `log_likelihood` returns: likelihood_kind='exact', or 'bound' for an ELBO.")
     if scale not in SCALES:
         raise InputError(f"likelihood_scale is one of {', '.join(SCALES)}, not {scale!r}.")
-    adapted = _Adapted(reconstruct) if reconstruct else None
-    return ModelLikelihood(
-        _Adapted(log_likelihood), cast(Any, kind), "the author's callback", cast(Any, scale), adapted
-    )
+    adapted = None if reconstruct is None else _Adapted(reconstruct, "reconstruct")
+    scores = _Adapted(log_likelihood, "log_likelihood")
+    return ModelLikelihood(scores, cast(Any, kind), "the author's callback", cast(Any, scale), adapted)
 
 
 class _Adapted:
     """Calls a user's function with what it takes: tensors on its module's device, or else numpy arrays."""
 
-    def __init__(self, function: Callback) -> None:
-        self._function = function
+    def __init__(self, function: Callback, name: str) -> None:
+        self._function, self._name = function, name
         owner = getattr(function, "__self__", function)
         self._module = owner if isinstance(owner, torch.nn.Module) else None
-        self._takes_tensors: bool | None = True if self._module else None  # the probe on train settles it
+        # The first call, which is the probe on train, leaves only the form that works.
+        self._forms: list[Callback] = [self._as_tensor] if self._module is not None else [np.copy, self._as_tensor]
 
     def __call__(self, images: Any) -> Any:
-        if self._takes_tensors is None:
+        failures = []
+        for form in self._forms:
             try:
-                output = self._call(images.copy())
-            except (TypeError, AttributeError):
-                self._takes_tensors = True
+                with _evaluating(self._module), torch.no_grad():
+                    output = self._function(form(images))
+                values = output.cpu().double() if isinstance(output, torch.Tensor) else np.asarray(output, np.float64)
+            except Exception as error:
+                failures.append(error)
             else:
-                self._takes_tensors = False
-                return output
-        if not self._takes_tensors:
-            return self._call(images)
-        weight = next(self._module.parameters(), None) if self._module else None
-        tensor = torch.from_numpy(images)
-        return self._call(tensor if weight is None else tensor.to(weight.device, weight.dtype))
+                self._forms = [form]
+                return values
+        causes = dict.fromkeys(f"{type(error).__name__}: {error}" for error in failures)
+        raise InputError(
+            f"`{self._name}` failed on float32 images of shape {images.shape} ({'; as a tensor, '.join(causes)}). "
+            "It must take such a batch, and return one array or tensor."
+        ) from failures[-1]
 
-    def _call(self, images: Any) -> Any:
-        with _evaluating(self._module), torch.no_grad():
-            return self._function(images)
+    def _as_tensor(self, images: Any) -> torch.Tensor:
+        weight = None if self._module is None else next(self._module.parameters(), None)
+        tensor = torch.from_numpy(images)
+        return tensor if weight is None else tensor.to(weight.device, weight.dtype)
 
 
 @contextmanager
-def _evaluating(module: torch.nn.Module | None) -> Iterator[None]:
-    """In training mode, batch normalisation would learn from the test images."""
-    modes = [(part, part.training) for part in module.modules()] if module else []
+def _evaluating(owner: torch.nn.Module | None) -> Iterator[None]:
+    """In training mode, batch normalisation would learn from test. A lambda's modules show as it calls them."""
+    switched = []
+
+    def switch(module: torch.nn.Module, *arguments: object) -> None:
+        if module.training:
+            switched.append(module)
+            module.training = False
+
     try:
-        for part, _ in modes:
-            part.training = False
-        yield
+        for part in () if owner is None else owner.modules():
+            switch(part)
+        with register_module_forward_pre_hook(switch):
+            yield
     finally:
-        for part, training in modes:
-            part.training = training
+        for module in switched:
+            module.training = True

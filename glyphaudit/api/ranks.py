@@ -1,11 +1,12 @@
 """One record per job under torchrun: rank 0 writes, and the other ranks wait for what it wrote.
 
-Rank 0 never waits for them, so a script that calls glyphaudit on rank 0 alone works too.
+Rank 0 waits only for ranks that entered the same `with` block, so a script may call glyphaudit on rank 0 alone.
 """
 
 import json
 import os
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from torch._C._distributed_c10d import Store
 
 PATIENCE = timedelta(days=30)  # torchrun ends every rank when one dies
+POLL_SECONDS = 0.05
 _occasions: Counter[str] = Counter()
 
 
@@ -28,6 +30,11 @@ def world_size() -> int:
 
 def is_leader() -> bool:
     return world_size() == 1 or os.environ["RANK"] == "0"
+
+
+def under_torchrun() -> bool:
+    """A cluster may set RANK and WORLD_SIZE in a shell where one command runs alone."""
+    return "TORCHELASTIC_RUN_ID" in os.environ
 
 
 class Channel:
@@ -56,13 +63,18 @@ class Channel:
         store.set(key, json.dumps({"value": value}))
         return value
 
-    def join(self) -> None:
-        if store := _store():
-            store.add(f"{self._prefix}/joined", 1)
-
-    def all_joined(self) -> bool:
+    def count(self, event: str, add: int = 0) -> int:
+        """How many ranks have reported the event."""
         store = _store()
-        return world_size() == 1 or (store is not None and store.add(f"{self._prefix}/joined", 0) == world_size())
+        return store.add(f"{self._prefix}/{event}", add) if store else 0
+
+    def others_completed(self) -> bool:
+        """For rank 0: wait until every other rank that joined has completed, or one has not."""
+        while not self.count("stopped"):
+            if self.count("completed") >= self.count("joined"):
+                return True
+            time.sleep(POLL_SECONDS)
+        return False
 
 
 @contextmanager

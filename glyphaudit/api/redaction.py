@@ -6,6 +6,7 @@ Text that the user wrote for the ledger is kept, less what is plainly a credenti
 
 import math
 import os
+import platform
 import re
 from collections.abc import Mapping, Sequence
 
@@ -13,7 +14,7 @@ from pydantic import JsonValue
 
 from glyphaudit.errors import InputError
 from glyphaudit.records.provenance import MAX_NESTING
-from glyphaudit.store.places import within
+from glyphaudit.store.places import user_name, within
 
 WITHHELD = "<withheld>"
 
@@ -23,11 +24,15 @@ _SECRET_NAME = re.compile(
 )
 _PERSONAL_NAME = re.compile(r"(^|_)(user|username|login|account|email|entity|host|hostname|addr|address|server)(_|$)")
 _CREDENTIAL = re.compile(
-    r"(?<=://)[^\s/]+(?=@)"  # user and password in a URL
+    r"(?<=://)(?:[^\s/:]+:(?!\d+/)\S+|[^\s/]+)(?=@)"  # user and password in a URL; a password may hold slashes
     r"|\b(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[a-z]-|wandb_v1_)[\w-]{16,}|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"
     r"|\beyJ[\w-]{8,}\.[\w.-]{16,}|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*"
 )
 _QUERY_PART = re.compile(r"(?<=[?&;#])([\w.-]+)=([^\s&#]+)")
+_STATED_SECRET = re.compile(
+    r"((?:token|secret|password|passwd|api[_-]?key|access[_-]?key)=|Authorization: \w+ )[^\s&#]+", re.IGNORECASE
+)
+_ABSOLUTE_PATH = re.compile(r"(?<![\w/.])/(?!/)\S+|(?<=file://)\S+")
 _OPTION = re.compile(r"--?|--[A-Za-z][A-Za-z0-9_.-]{0,60}|-[A-Za-z]{1,3}")
 _SETTING = re.compile(r"[+~]{0,2}[A-Za-z_][A-Za-z0-9_./]{0,60}")
 _NUMBER = r"[-+]?(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})(?:e[-+]?\d{1,3})?"
@@ -45,7 +50,13 @@ def scrub(text: str) -> str:
         if len(value) >= 8 and value in text and looks_secret(name) and name not in ("PWD", "OLDPWD"):
             text = text.replace(value, WITHHELD)
     home = os.path.expanduser("~")
-    return re.sub(rf"(?<![\w.-]){re.escape(home)}(?![\w.-])", "~", text) if len(home) > 1 else text
+    text = re.sub(rf"(?<![\w.-]){re.escape(home)}(?![\w.-])", "~", text) if len(home) > 1 else text
+    return _ABSOLUTE_PATH.sub(lambda path: "/".join(map(_unless_own_name, path[0].split("/"))), text)
+
+
+def scrub_text(text: str) -> str:
+    """For prose, into which a command or a request may have been pasted."""
+    return _STATED_SECRET.sub(rf"\1{WITHHELD}", scrub(text))
 
 
 def redact_command(command: Sequence[str], project: str, keep_values: bool) -> list[str]:
@@ -74,7 +85,7 @@ def redact_settings(value: object, project: str, vetted: bool, name: str = "", d
         raise InputError(f"The configuration is nested more than {MAX_NESTING - 2} deep at {name!r}. Flatten it.")
     if value is None or isinstance(value, bool):
         return value
-    if looks_secret(name) or (not vetted and _PERSONAL_NAME.search(_words(name))):
+    if looks_secret(name) or (isinstance(value, str) and _PERSONAL_NAME.search(_words(name))):
         return WITHHELD
     if isinstance(value, Mapping):
         return {scrub(str(k)): redact_settings(v, project, vetted, str(k), depth + 1) for k, v in value.items()}
@@ -84,8 +95,8 @@ def redact_settings(value: object, project: str, vetted: bool, name: str = "", d
         return redact_settings(value.tolist(), project, vetted, name, depth + 1)
     if isinstance(value, int | float) and abs(value) < math.inf and (isinstance(value, float) or abs(value) <= 2**53):
         return value
-    text = str(value)
-    return scrub(text) if vetted or _WORD.fullmatch(text) else _harmless(text, project)
+    text = _unless_own_name(str(value))
+    return scrub_text(text) if vetted or _WORD.fullmatch(text) else _harmless(text, project)
 
 
 def _harmless(value: str, project: str) -> str:
@@ -95,6 +106,10 @@ def _harmless(value: str, project: str) -> str:
     if os.path.lexists(path) and within(path, project):
         return scrub(os.path.relpath(path) if os.path.isabs(value) else value)
     return WITHHELD
+
+
+def _unless_own_name(word: str) -> str:
+    return WITHHELD if word and word in (user_name(), platform.node(), platform.node().partition(".")[0]) else word
 
 
 def _scrub_query_part(part: re.Match[str]) -> str:

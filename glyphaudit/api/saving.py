@@ -4,12 +4,14 @@ import json
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
+from itertools import count
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+from glyphaudit.api.step_files import paths_of
 from glyphaudit.api.workspace import Workspace, announce
 from glyphaudit.errors import InputError
-from glyphaudit.records.kinds import Retire
+from glyphaudit.records.kinds import Access, Retire
 from glyphaudit.records.lineage import files_under_test
 from glyphaudit.store.disk import publish, staged
 from glyphaudit.store.hashing import stream_file
@@ -18,6 +20,7 @@ from glyphaudit.store.outputs import is_ours, keep_receipt
 
 T = TypeVar("T")
 MAX_ARCHITECTURE = 4000
+TORCH_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin")
 
 
 def save_file(
@@ -25,7 +28,10 @@ def save_file(
 ) -> tuple[Path, T]:
     """Without a path it goes among the artifacts. It goes beside a file that must be kept, so that neither is lost."""
     folder = workspace.folder
-    target = Path(path).expanduser().absolute() if path else None
+    target = Path(os.path.abspath(os.path.expanduser(path))) if path else None
+    if target and target.suffix.lower() != suffix:  # refusing the name now would lose the work
+        target = target.with_name(target.name + suffix)
+        announce(f"{path} is saved as {target}, since that is its format.")
     with staged(target.parent if target else folder.artifacts) as (file, staged_path):
         result = write(file)
         file.flush()
@@ -33,17 +39,14 @@ def save_file(
         if target is None:
             target = folder.artifacts / f"{digest}{suffix}"
         else:
-            if os.path.lexists(target) and not _make_way(workspace, target, digest):
-                kept, target = target, target.with_stem(f"{target.stem}-{digest[:12]}")
-                announce(f"{kept} is not glyphaudit's to overwrite, or a test result rests on it. Saved {target}.")
+            wanted, numbers = target, count(2)
+            while os.path.lexists(target) and not _make_way(workspace, target, digest):
+                target = wanted.with_stem(f"{wanted.stem}-{next(numbers)}")
+            if target != wanted:
+                announce(f"{wanted} is not glyphaudit's to overwrite, or a test result rests on it. Saved {target}.")
             keep_receipt(digest)
         publish(file, staged_path, target)
     return target, result
-
-
-def require_suffix(path: PathLike | None, suffix: str) -> None:
-    if path and Path(path).suffix.lower() != suffix:
-        raise InputError(f"{path}: this is saved as {suffix[1:]}. Give a name that ends in {suffix}.")
 
 
 def _make_way(workspace: Workspace, target: Path, digest: str) -> bool:
@@ -53,12 +56,16 @@ def _make_way(workspace: Workspace, target: Path, digest: str) -> bool:
     if not present or not is_ours(present):
         return False
     with workspace.writing() as history:
-        places = workspace.folder.places
-        if any(places.locate(file) == str(target) for file in files_under_test(history, history)):
+        folder = workspace.folder
+        # An access without a result counts too: only these very files can replay it.
+        accessed = [each for access in history.of_kind(Access) for each in access.body.plan.candidates]
+        needed = [file for each in accessed for file in (each.model.weights, each.samples.file, each.samples.labels)]
+        if str(target) in paths_of(folder, [*needed, *files_under_test(history, history)]):
             return False
-        if any(file and file.sha256 == present for record in history for file in record.body.outputs()):
+        recorded = (file for record in history for file in record.body.outputs() if file)
+        if any(sha256 == present for file in recorded for _, sha256 in folder.manifests.members(file).values()):
             # First, so that the ledger still verifies if the step is killed before its own record.
-            workspace.writer.append(Retire(path=places.hint(target), reason="overwritten by a later step"))
+            workspace.writer.append(Retire(path=folder.places.hint(target), reason="overwritten by a later step"))
     return True
 
 
@@ -66,7 +73,6 @@ def save_images(workspace: Workspace, images: Any, path: PathLike | None = None)
     """The npy file, and that of the labels if the images came with any."""
     from glyphaudit.data.write import write_npy
 
-    require_suffix(path, ".npy")
     saved, labels = save_file(workspace, path, ".npy", lambda file: write_npy(images, file))
     return saved, None if labels is None else save_array(workspace, labels, beside=saved if path else None)
 
@@ -123,12 +129,16 @@ def save_array(workspace: Workspace, values: Any, beside: Path | None = None) ->
 
 def save_weights(workspace: Workspace, model: Any, path: PathLike | None) -> tuple[Path, str | None]:
     """A module, a dict of tensors or arrays, or ready safetensors bytes. Returns a module's architecture too."""
-    require_suffix(path, ".safetensors")
     architecture = None
     if hasattr(model, "state_dict"):
         model = _unwrapped(model)
         architecture = f"{model!r}"[:MAX_ARCHITECTURE]
         model = model.state_dict()
+    suffix = Path(path or "").suffix.lower()
+    if suffix in TORCH_SUFFIXES and not isinstance(model, bytes):
+        import torch
+
+        return save_file(workspace, path, suffix, lambda file: torch.save(model, file))[0], architecture
     data = model if isinstance(model, bytes) else _as_safetensors(model)
     return save_file(workspace, path, ".safetensors", lambda file: file.write(data))[0], architecture
 
@@ -151,4 +161,6 @@ def _as_safetensors(tensors: Any) -> bytes:
         return save({str(k): torch.as_tensor(v).detach().cpu().contiguous().clone() for k, v in tensors.items()})
     except (TypeError, ValueError, RuntimeError) as error:
         names = json.dumps(list(map(str, tensors))[:5])
-        raise InputError(f"The weights {names} are not all tensors ({error}). Give the model's state_dict().") from None
+        raise InputError(
+            f"The weights {names} are not all tensors ({error}). Give a state_dict(), or a name that ends in .pt."
+        ) from None

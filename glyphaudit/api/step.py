@@ -10,7 +10,7 @@ from glyphaudit.api import ranks
 from glyphaudit.api.configuration import configuration_of
 from glyphaudit.api.fields import name_of, seed_of
 from glyphaudit.api.redaction import redact_command
-from glyphaudit.api.step_files import require_inputs_unchanged, stamps_of, unwritten
+from glyphaudit.api.step_files import Stamps, paths_of, require_inputs_unchanged, stamps_of, untouched
 from glyphaudit.api.workspace import Several, Workspace
 from glyphaudit.errors import GlyphauditError, InputError
 from glyphaudit.records.files import FileRef
@@ -49,6 +49,9 @@ class Step(ABC, Generic[B]):
         self._outputs, self._config, self._block_test = as_patterns(outputs), config, block_test
         self._uses: list[str] = []  # record ids
         self._inputs: list[FileRef] = []  # hashed before and after
+        self._replaceable: FileRef | None = None  # an input that the outputs may overwrite
+        self._output: FileRef | None = None  # the weights or the samples, once they are hashed
+        self._stamps: Stamps = {}  # of the outputs, before the step
         self._expected: dict[str, FileRef] = {}  # what the watch should see opened, by split manifest or ""
         self._splits_read: set[str] = set()
         self._start_id: str | None = None
@@ -67,12 +70,21 @@ class Step(ABC, Generic[B]):
     @abstractmethod
     def _body(self, run: Run) -> B: ...
 
+    @property
+    def _writes(self) -> list[str]:
+        """The paths and globs of all its outputs."""
+        return self._outputs
+
+    @abstractmethod
+    def _require_outputs(self) -> None: ...
+
     def declare(self, record_args: bool = False, once: bool = False) -> Record[B]:
         """Record a step that has already happened. With `once`, an equal record that is there will do."""
         self._prepare(record_args)
         self._collect()
         run = Run(knowledge="declared", seed=self.seed, configuration=self._configuration)
-        self.record = (self.workspace.append_once if once else self.workspace.append)(self._body(run))
+        append = self.workspace.append_once if once or ranks.world_size() > 1 else self.workspace.append
+        self.record = append(self._body(run))
         return self.record
 
     def wrap(self, command: Sequence[str], record_args: bool = False, output_to_stderr: bool = False) -> int:
@@ -104,8 +116,11 @@ class Step(ABC, Generic[B]):
 
     def finish(self) -> Record[B] | None:
         """End the step and record it. On other ranks than 0, return rank 0's record."""
-        self._require_running()
-        self._end("completed", None)
+        if not self.record:
+            self._require_running()
+            if ranks.is_leader():
+                self._require_outputs()  # the step goes on, so that what was forgotten can still be saved
+            self._end("completed", None)
         return self.record
 
     def __enter__(self) -> Self:
@@ -114,12 +129,16 @@ class Step(ABC, Generic[B]):
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         if self._observer is None:
             return
-        if error is None or (isinstance(error, SystemExit) and not error.code):
-            self.finish()
-        else:
+        if error and not (isinstance(error, SystemExit) and not error.code):
             self._end(**_failure(error))
+        elif ranks.is_leader() and not self._channel.others_completed():  # they may be writing outputs too
+            self._end("failed", "another rank failed")
+        else:
+            self._end("completed", None)
 
     def _require_running(self) -> None:
+        if self.record:
+            raise InputError(f"Step {self.name!r} has ended. Use `run` inside its `with` block, or before finish().")
         if self._observer is None:
             raise InputError(f"Step {self.name!r} is not running. Use it in a `with` block, or call start() first.")
 
@@ -139,20 +158,23 @@ class Step(ABC, Generic[B]):
         if not ranks.is_leader():
             self._history = self.workspace.writable_history()
             self._resolve(self._history)
-        self._observer = Observer(self.workspace, self._history, self._expected, self._block_test, self._note)
-        self._channel.join()
+        self._observer = Observer(
+            self.workspace, self._history, self._expected, self._outputs, self._block_test, self._note
+        )
+        self._channel.count("joined", add=not ranks.is_leader())
         return self._observer
 
     def _write_start(self, keep_values: bool, command: list[str] | None) -> str:
         folder = self.workspace.folder
         self._prepare(keep_values)
         self._configuration = self._configuration.model_copy(update={"command": command})
-        self._stamps = stamps_of(self._outputs, folder)
+        self._stamps = stamps_of(self._writes, folder)
+        self._require_inputs_spared()
         start = Start(
             step=self.kind,
             name=self.name,
             uses=self._uses,
-            writes=[folder.places.hint(fixed_part(pattern)) for pattern in self._outputs],
+            writes=[folder.places.hint(fixed_part(pattern)) for pattern in self._writes],
             seed=self.seed,
             configuration=self._configuration,
         )
@@ -168,6 +190,7 @@ class Step(ABC, Generic[B]):
         watcher = observer.close()
         if not ranks.is_leader():
             watcher.report_reads()
+            self._channel.count("completed" if status == "completed" else "stopped", add=1)
             if status != "completed":  # waiting could hang: rank 0 may need this rank to go on
                 return
         fields = {
@@ -181,7 +204,7 @@ class Step(ABC, Generic[B]):
             "software": observer.software(),
             "cost": observer.cost,
             "splits_read": sorted(self._splits_read.union(filter(None, watcher.inputs_read))),
-            "watch": watcher.watch if self._channel.all_joined() else None,
+            "watch": watcher.watch if self._channel.count("joined") == ranks.world_size() - 1 else None,
         }
         record_id = self._channel.on_leader("end", lambda: self._conclude(Run.model_validate(fields | facts)))
         if record_id and not self.record:
@@ -199,15 +222,36 @@ class Step(ABC, Generic[B]):
         spoiled = run.status == "completed" and problems
         if spoiled:
             changes |= {"status": "failed", "reason": problems[0].code}
-        elif stale := unwritten(self._stamps, self._outputs, folder, self._inputs):
-            changes |= {"knowledge": "declared", "reason": f"the step did not write {stale}"}
+        elif stale := self._unwritten():
+            reason = "; ".join(filter(None, [run.reason, f"the step did not write {folder.places.hint(stale)}"]))
+            changes |= {"knowledge": "declared", "reason": reason}
         self.record = self.workspace.append(self._body(run.model_copy(update=changes)))
         if spoiled:
             raise type(problems[0])(f"{problems[0]} Step {self.name!r} is recorded as failed.", problems[0].code)
         return self.record.id
 
+    def _require_inputs_spared(self) -> None:
+        """Before the work, since overwriting an input would fail the step after it."""
+        folder = self.workspace.folder
+        inputs = paths_of(folder, [file for file in self._inputs if file is not self._replaceable])
+        if shared := inputs.intersection(self._stamps):
+            raise InputError(
+                f"{os.path.relpath(min(shared))} is an input of step {self.name!r}, and is named as its output too. "
+                "Give the outputs a path of their own, or narrow --weights to the checkpoint's files."
+            )
+
+    def _unwritten(self) -> str | None:
+        """An output that is as it was before. Beside new files, the checkpoints that it resumed from may stay."""
+        folder = self.workspace.folder
+        outputs = paths_of(folder, [self._output]) if self._stamps else set()
+        stale = outputs & untouched(self._stamps)
+        if stale != outputs:
+            stale = set(filter(os.path.getsize, stale - paths_of(folder, [self._replaceable])))
+        return min(stale, default=None)
+
     def _check_inputs(self) -> None:
-        require_inputs_unchanged(self.workspace.folder, self._history, self._inputs, self._outputs)
+        history = self.workspace.writable_history()  # another step may have begun to write beside the inputs
+        require_inputs_unchanged(self.workspace.folder, history, self._inputs, self._writes, self._replaceable)
 
     def _update_parameters(self) -> None:
         latest = configuration_of(self.workspace.folder, self.params, (), keep_values=False).parameters

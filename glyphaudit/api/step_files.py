@@ -1,17 +1,26 @@
 """What a step did to its files: whether it left its inputs alone, and whether it really wrote its outputs."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import PurePath
 
 from glyphaudit.errors import InputError, Refused
 from glyphaudit.records.files import FileRef
 from glyphaudit.records.history import History
+from glyphaudit.records.kinds import Generate
 from glyphaudit.store.comparison import compare, member_path
 from glyphaudit.store.folder import LedgerFolder
 from glyphaudit.store.listing import list_files
-from glyphaudit.store.places import within
+from glyphaudit.store.places import and_above
 
 Stamps = dict[str, tuple[int, ...]]
+
+
+def paths_of(folder: LedgerFolder, files: Iterable[FileRef | None]) -> set[str]:
+    """Where each member is now."""
+    located = [(folder.places.locate(file), file) for file in files if file]
+    return {member_path(location, member) for location, file in located for member in folder.manifests.members(file)}
 
 
 def stamps_of(outputs: list[str], folder: LedgerFolder) -> Stamps:
@@ -19,29 +28,42 @@ def stamps_of(outputs: list[str], folder: LedgerFolder) -> Stamps:
     stamps: Stamps = {}
     for pattern in outputs:
         with suppress(InputError, OSError):
-            for path in list_files(pattern, folder.places.root).files:
-                status = os.stat(path)
-                stamps[path] = status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+            stamps |= {path: _stamp(path) for path in list_files(pattern, folder.places.root).files}
     return stamps
 
 
-def unwritten(before: Stamps, outputs: list[str], folder: LedgerFolder, inputs: list[FileRef]) -> str | None:
-    """An output that is as it was before the step. Beside new files, the checkpoints that it resumed from may stay."""
-    after = stamps_of(outputs, folder) if before else {}
-    stale = [path for path, stamp in after.items() if before.get(path) == stamp]
-    if len(stale) < len(after):
-        known = {member_path(folder.places.locate(f), member) for f in inputs for member in folder.manifests.members(f)}
-        stale = [path for path in stale if path not in known and after[path][0]]
-    return folder.places.hint(stale[0]) if stale else None
+def untouched(before: Stamps) -> set[str]:
+    return {path for path, stamp in before.items() if os.path.exists(path) and _stamp(path) == stamp}
 
 
-def require_inputs_unchanged(folder: LedgerFolder, history: History, inputs: list[FileRef], outputs: list[str]) -> None:
-    """Except where the step's own outputs are, as when it resumes from the checkpoint that it overwrites."""
-    places = [os.path.abspath(pattern) for pattern in outputs]
+def earlier_samples(folder: LedgerFolder, history: History) -> set[str]:
+    return paths_of(folder, (file for record in history.of_kind(Generate) for file in record.body.outputs()))
+
+
+def require_inputs_unchanged(
+    folder: LedgerFolder, history: History, inputs: list[FileRef], outputs: list[str], replaceable: FileRef | None
+) -> None:
+    """A step may add its outputs to an input's folder, and overwrite or prune the checkpoints that it resumes from."""
     written = stamps_of(outputs, folder).keys()
     for file, difference in zip(inputs, compare(folder, history, inputs), strict=True):
-        for member in (*difference.changed, *difference.missing, *difference.added):
-            path = member_path(folder.places.locate(file), member)
-            if path not in written and not any(within(path, place) for place in places):
-                shown = member_path(folder.places.shown(file), member)
-                raise Refused(f"The input {shown} changed while the step ran. Restore it.", "input-changed")
+        location, shown = folder.places.locate(file), folder.places.shown(file)
+        for member in (*difference.changed, *difference.missing):
+            path = member_path(location, member)
+            if file is not replaceable or not (path in written or _is_among(path, outputs)):
+                message = f"The input {member_path(shown, member)} changed while the step ran. Restore it."
+                raise Refused(message, "input-changed")
+        for member in difference.added:
+            if member_path(location, member) not in written:
+                message = f"{member} was added to the input {shown} while the step ran. Write it somewhere else."
+                raise Refused(message, "input-changed")
+
+
+def _stamp(path: str) -> tuple[int, ...]:
+    status = os.stat(path)
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
+def _is_among(path: str, patterns: list[str]) -> bool:
+    """Whether the patterns would match the path, which may be gone."""
+    wanted = list(map(os.path.abspath, patterns))
+    return any(place == each or PurePath(place).match(each) for place in and_above(path) for each in wanted)

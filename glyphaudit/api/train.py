@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from glyphaudit.api import ranks
 from glyphaudit.api.fields import text_of
+from glyphaudit.api.killed import record_killed
 from glyphaudit.api.loading import Loader, label_values
 from glyphaudit.api.saving import save_weights
 from glyphaudit.api.step import Step
+from glyphaudit.api.step_files import earlier_samples, untouched
 from glyphaudit.api.workspace import Several, Workspace
 from glyphaudit.errors import InputError
-from glyphaudit.records.files import FileRef
 from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Dataset, ModelRecord, Train
 from glyphaudit.records.lineage import find_model, newest_contract
@@ -50,7 +51,6 @@ class TrainStep(Step[Train]):
         super().__init__(workspace, name, weights, seed, params, config, block_test)
         self.architecture = architecture
         self._dataset_name, self._parent_name = dataset, resume_from
-        self._weights: FileRef | None = None
         self._curves: dict[str, list[float]] = {}
         self._loaded: dict[str, ImageSet] = {}
         self._saved: dict[str, str] = {}  # where `save` put each name
@@ -60,6 +60,8 @@ class TrainStep(Step[Train]):
         """Verified images as an N x C x H x W array, in [0, 1] or 0 to 255, after the contract's transform."""
         from glyphaudit.data.images import as_bytes, as_unit
 
+        if dtype not in ("float32", "uint8"):
+            raise InputError(f"A split comes as 'float32' or 'uint8', not as {dtype!r}. Convert it afterwards.")
         pixels = self.images(name).pixels
         return as_unit(pixels) if dtype == "float32" else as_bytes(pixels).copy()
 
@@ -98,7 +100,7 @@ class TrainStep(Step[Train]):
             self._curves.setdefault(name, []).append(math.inf if math.isnan(number) else number)
 
     def save(self, model: Any, path: PathLike | None = None) -> Path | None:
-        """Save a module or a state dict as safetensors, as an output of this step. Other ranks than 0 do nothing."""
+        """Save a module or a state dict as an output of this step, and say where. Other ranks than 0 do nothing."""
         self._require_running()
         if not ranks.is_leader():
             return None
@@ -112,6 +114,11 @@ class TrainStep(Step[Train]):
         self._outputs.append(str(saved))
         return saved
 
+    def _prepare(self, keep_values: bool) -> None:
+        if self._parent_name and not self._observer and not self.record:
+            record_killed(self.workspace, self._parent_name, self._outputs, self.architecture)
+        super()._prepare(keep_values)
+
     def _resolve(self, history: History) -> None:
         self._dataset = history.find(self._dataset_name, Dataset)
         self._contract = newest_contract(history, self._dataset.id)
@@ -123,21 +130,29 @@ class TrainStep(Step[Train]):
         self._expected = {split.manifest: split.file for split in reversed(splits)}
         if self._parent_name:
             self._parent = find_model(history, self._parent_name)
-            self._inputs += filter(None, [self._parent.body.model.weights])
+            self._replaceable = self._parent.body.model.weights
+            self._inputs += filter(None, [self._replaceable])
         self._uses = [record.id for record in (self._dataset, self._contract, self._parent) if record]
 
+    def _require_outputs(self) -> None:
+        if not self._outputs and self._start_id:  # one that is declared after the fact may not know them
+            raise InputError("The step has no weights. Call run.save(model), or name them with `weights=`.", "no-match")
+
     def _collect(self) -> None:
+        self._require_outputs()
         if self._outputs:
-            self._weights = refer_to(self.workspace.folder, self._outputs)
-        elif self._start_id:  # one that is declared after the fact may not know them
-            raise InputError("The step has no weights. Name them with --weights, or call run.save(model).", "no-match")
+            # Samples that an earlier model left in this folder are no part of the new one.
+            folder, left = self.workspace.folder, untouched(self._stamps)
+            self._output = refer_to(
+                folder, self._outputs, leave_out=left and left & earlier_samples(folder, self._history)
+            )
 
     def _body(self, run: Run) -> Train:
         data = [self._dataset.body.data_source, *(self._parent.body.model.data if self._parent else [])]
         model = ModelCard(
             name=self.name,
             architecture=text_of(self.architecture),
-            weights=self._weights,
+            weights=self._output,
             data=list(dict.fromkeys(data)),
             seed=self.seed,
             training_cost=run.cost,

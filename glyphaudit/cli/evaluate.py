@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from glyphaudit.api import ranks
 from glyphaudit.api.audit import Audit
 from glyphaudit.api.dataset import HOLDOUT_SEED
 from glyphaudit.api.ledger import Ledger
@@ -57,7 +58,7 @@ def evaluate(
         prior_use=prior_use,
         device=device,
         memory=byte_count(memory),
-        sharded=True,
+        sharded=ranks.under_torchrun(),
     )
     ok = not (check and evaluation.broken_limits)
     emit(as_json, evaluation.to_json() | {"ok": ok}, lambda: print_evaluation(evaluation), ok)

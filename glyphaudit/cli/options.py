@@ -46,7 +46,7 @@ Seed = Annotated[str | None, typer.Option(metavar="N", help="The seed that the s
 Params = Annotated[list[str] | None, typer.Option("--param", metavar="KEY=VALUE", help="A setting to record.")]
 Config = Annotated[list[str] | None, _path("A configuration file to record.")]
 RecordArgs = Annotated[
-    bool, typer.Option("--record-args", help="Keep all texts of the command and --config. They cannot be erased.")
+    bool, typer.Option("--record-args", help="Keep the texts of the command and --config. They cannot be erased.")
 ]
 BlockTest = Annotated[bool, typer.Option("--block-test", help="Make any opening of a test file fail.")]
 Command = Annotated[

@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from glyphaudit.api.dataset import HOLDOUT_SEED
 from glyphaudit.api.step import Step
@@ -12,6 +13,20 @@ from glyphaudit.cli.common import Json, LedgerPath, Map, emit, emit_record, grou
 from glyphaudit.errors import InputError
 
 app = group("Add a signed record to the ledger.")
+
+
+class _Wrapping(TyperCommand):
+    """Only what follows `--` is run. A stray word before it is most often a glob that the shell expanded."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:end])
+        if stray := ctx.params["command"]:
+            raise InputError(
+                f"{stray[0]} belongs to no option. Put a glob in quotes, and a command after `--`.", "usage"
+            )
+        ctx.params["command"] = args[end + 1 :]
+        return rest
 
 
 @app.command()
@@ -61,7 +76,7 @@ def contract(
     emit_record(as_json, open_ledger(ledger).contract(name, dataset=dataset, file=file))
 
 
-@app.command()
+@app.command(cls=_Wrapping)
 def train(
     name: o.Name,
     dataset: o.DatasetName,
@@ -115,7 +130,7 @@ def model(
     emit_record(as_json, record)
 
 
-@app.command()
+@app.command(cls=_Wrapping)
 def generate(
     name: o.Name,
     model: o.ModelName,

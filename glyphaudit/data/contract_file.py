@@ -3,6 +3,7 @@
 import difflib
 import json
 import tomllib
+from collections.abc import Mapping
 from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
@@ -42,6 +43,11 @@ def read_contract(snapshot: Snapshot) -> Contract:
         first = error.errors()[0]
         cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
         raise InputError(f"{name}: {_setting_at(settings, first['loc'])}{cause} (correct it in the file).") from error
+
+
+def check_settings(settings: Mapping[str, object]) -> None:
+    """The keys of settings that come from a program."""
+    _check_keys("The contract", dict(settings), Contract, "")
 
 
 def _joined_keys(limits: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,6 @@ An image whose three channels are then equal counts as grey.
 
 import hashlib
 import struct
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,8 +15,6 @@ from numpy.typing import ArrayLike, NDArray
 from glyphaudit.data.scratch import allocate, blocks
 from glyphaudit.errors import InputError
 from glyphaudit.progress import stage
-
-PIXEL_DIGEST_VERSION = 1
 
 Pixels = NDArray[Any]  # N x C x H x W: uint8, meaning value / 255, or float32 in [0, 1]; may be mapped and read-only
 Rows = NDArray[np.intp]
@@ -74,11 +71,6 @@ def as_unit(pixels: Pixels) -> NDArray[np.float32]:
     if pixels.dtype == np.uint8:
         unit /= 255
     return unit
-
-
-def unit_blocks(pixels: Pixels) -> Iterator[tuple[slice, NDArray[np.float32]]]:
-    """The pixels as float32 in [0, 1], a few megabytes at a time, each block with its rows."""
-    return ((block, as_unit(pixels[block])) for block in blocks(pixels))
 
 
 def as_bytes(pixels: Pixels) -> NDArray[np.uint8]:

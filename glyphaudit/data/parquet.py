@@ -15,7 +15,7 @@ BATCH_ROWS = 16  # few, because a dictionary-encoded column repeats a large valu
 
 
 class Shard:
-    def __init__(self, member: Member, key: str | None, unpacker: Unpacker) -> None:
+    def __init__(self, member: Member, key: str | None, unpacker: Unpacker, key_if_needed: bool = False) -> None:
         try:
             import pyarrow
             import pyarrow.parquet
@@ -30,7 +30,7 @@ class Shard:
             unpacker.spend(self.name, sum(max(0, group.total_byte_size) for group in groups))
             self._types = {field.name: str(field.type) for field in self._file.schema_arrow}
         binary = [name for name, kind in self._types.items() if kind.endswith("binary") or "<bytes: " in kind]
-        chosen = [name for name in binary if key in (None, name)]
+        chosen = [name for name in binary if key in (None, name)] or (binary if key_if_needed else [])
         if len(chosen) != 1:
             advice = f"Choose with --key: {', '.join(binary)}." if binary else "Save the images as .npy or as files."
             wanted = f"no column of image files named {key}" if key else f"{len(chosen)} columns of image files"

@@ -1,5 +1,6 @@
 """Bytes in, images out. Nothing here opens a path, so the bytes that were hashed are the bytes that are used."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from glyphaudit.data.images import ImageSet
@@ -8,6 +9,7 @@ from glyphaudit.data.labels import read_labels
 from glyphaudit.data.sources import stored_images
 from glyphaudit.data.values import collapse_grey, composite, resolve_range, to_pixels
 from glyphaudit.progress import stage
+from glyphaudit.records.base import SplitName
 from glyphaudit.records.reading import Found, Reading
 from glyphaudit.store.snapshot import Snapshot
 
@@ -22,10 +24,16 @@ class Decoded:
     member_names: list[str] | None = None  # each image's path, where images are files
 
 
-def read_images(snapshot: Snapshot, reading: Reading) -> Decoded:
-    stored = stored_images(snapshot, reading)
+def read_images(
+    snapshot: Snapshot, reading: Reading, split: SplitName | None = None, if_needed: Collection[str] = ()
+) -> Decoded:
+    """`split` picks among arrays that are named for splits.
+
+    `if_needed` names the fields of `reading` that were given for several sets at once, and may be meant for another.
+    """
+    stored = stored_images(snapshot, reading, split, if_needed)
     with stage(f"Reading {snapshot.name}"):
-        value_range = resolve_range(snapshot.name, stored.batches, reading.value_range)
+        value_range = resolve_range(snapshot.name, stored.batches, reading.value_range, "value_range" in if_needed)
         pixels, background = to_pixels([values for _, values in stored.batches], value_range), None
         if pixels.shape[1] == 4:
             pixels, background = composite(snapshot.name, pixels, reading.background)

@@ -1,5 +1,7 @@
 """Find the images among a snapshot's files, and give their values as they are stored."""
 
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -15,6 +17,7 @@ from glyphaudit.data.parquet import Shard
 from glyphaudit.data.scratch import Array
 from glyphaudit.data.values import Batch
 from glyphaudit.errors import InputError
+from glyphaudit.records.base import SplitName
 from glyphaudit.records.reading import Layout, Reading
 from glyphaudit.store.snapshot import Snapshot
 
@@ -33,7 +36,9 @@ class Stored:
     skipped: int = 0
 
 
-def stored_images(snapshot: Snapshot, reading: Reading) -> Stored:
+def stored_images(
+    snapshot: Snapshot, reading: Reading, split: SplitName | None = None, if_needed: Collection[str] = ()
+) -> Stored:
     unpacker = Unpacker(snapshot)
     members = unpacker.members()
     for member in members:
@@ -59,9 +64,9 @@ def stored_images(snapshot: Snapshot, reading: Reading) -> Stored:
     if pictures:
         stored = _from_pictures(snapshot.name, pictures, unpacker)
     elif shards:
-        stored = _from_parquet(snapshot.name, shards, reading.key, unpacker)
+        stored = _from_parquet(snapshot.name, shards, reading.key, "key" in if_needed, unpacker)
     else:
-        stored = _from_arrays(snapshot.name, shaped, reading)
+        stored = _from_arrays(snapshot.name, shaped, reading, split, if_needed)
     return replace(stored, skipped=unpacker.hidden + len(members) - len(stored.files))
 
 
@@ -96,11 +101,11 @@ def _from_pictures(name: str, files: list[Member], unpacker: Unpacker) -> Stored
     return Stored([(name, values)], files, labels, member_names=names, lossy=lossy)
 
 
-def _from_parquet(name: str, files: list[Member], key: str | None, unpacker: Unpacker) -> Stored:
+def _from_parquet(name: str, files: list[Member], key: str | None, if_needed: bool, unpacker: Unpacker) -> Stored:
     from glyphaudit.data.pictures import read_pictures
 
     _check_one_split(name, files)
-    first = Shard(files[0], key, unpacker)
+    first = Shard(files[0], key, unpacker, if_needed)
     shards = [first, *(Shard(file, first.key, unpacker) for file in files[1:])]
     count = sum(shard.count for shard in shards)
     _check_several(name, count)
@@ -110,12 +115,15 @@ def _from_parquet(name: str, files: list[Member], key: str | None, unpacker: Unp
     )
 
 
-def _from_arrays(name: str, files: list[ArrayFile], reading: Reading) -> Stored:
+def _from_arrays(
+    name: str, files: list[ArrayFile], reading: Reading, split: SplitName | None, if_needed: Collection[str]
+) -> Stored:
     members = [member for member, _ in files]
     _check_one_split(name, members)
-    key, batches, labels = reading.key, [], []
+    key = reading.key if reading.key in files[0][1] or "key" not in if_needed else None
+    batches, labels = [], []
     for member, arrays in files:
-        chosen = _image_key(member.name, arrays, key)
+        chosen = _image_key(member.name, arrays, key, split)
         key = chosen or key
         batches.append((member.name, arrays[chosen]))
         labels.append(labels_beside(member.name, arrays, chosen))
@@ -129,6 +137,9 @@ def _from_arrays(name: str, files: list[ArrayFile], reading: Reading) -> Stored:
                 f"{first_name} is {shape_text(first.shape)} {first.dtype.name}. Save every batch alike."
             )
     layout = reading.layout or find_layout(first_name, [array for _, array in batches])
+    if reading.layout and "layout" in if_needed:
+        with suppress(InputError):
+            layout = find_layout(first_name, [array for _, array in batches])
     batches = [(batch_name, to_nchw(batch_name, array, layout)) for batch_name, array in batches]
     _check_several(name, sum(len(array) for _, array in batches))
     check_image_size(first_name, *batches[0][1].shape[2:])
@@ -136,7 +147,7 @@ def _from_arrays(name: str, files: list[ArrayFile], reading: Reading) -> Stored:
     return Stored(batches, members, joined_labels(labels), layout, key if keyed else None)
 
 
-def _image_key(name: str, arrays: dict[str, Array], key: str | None) -> str:
+def _image_key(name: str, arrays: dict[str, Array], key: str | None, split: SplitName | None) -> str:
     if list(arrays) == [""]:
         return ""
     if key is not None:
@@ -150,6 +161,7 @@ def _image_key(name: str, arrays: dict[str, Array], key: str | None) -> str:
     )
     if not plausible:
         raise InputError(f"{name}: it holds no array. Check the step that wrote it.")
+    plausible = [key for key in plausible if splits_named(key) == {split}] or plausible  # Keras, MedMNIST
     if len(plausible) > 1:
         shown = describe({key: arrays[key] for key in plausible})
         raise InputError(f"{name}: several arrays could be the images. Join them, or choose with --key from: {shown}.")

@@ -20,13 +20,21 @@ HALF_ROUNDING = 2.0**-11
 _USUAL_RANGES = ((0, 1), (-1, 1), (0, 16), (0, 255), (-128, 127), (0, 4095), (0, 65535))
 
 
-def resolve_range(name: str, batches: list[Batch], declared: Range | None) -> Range:
-    """The declared range or the type's own, once it is known to fit the values."""
+def resolve_range(name: str, batches: list[Batch], declared: Range | None, if_needed: bool = False) -> Range:
+    """The declared range or the type's own, once it is known to fit the values. `if_needed` takes the closer fit."""
     if declared and not 0 < declared[1] - declared[0] < math.inf:
         raise InputError(f"{name}: --range={declared[0]:g},{declared[1]:g} must be finite, with black before white.")
     dtype = batches[0][1].dtype
-    black, white = declared or (0, 1 if dtype.kind in "fb" else 65535 if dtype.name == "uint16" else 255)
+    own_white = 1 if dtype.kind in "fb" else 65535 if dtype.name == "uint16" else 255
     low, high = _extremes(batches)
+    # Floats this dark were divided by 255 twice; integers this dark are masks, or have fewer bits than their type.
+    is_dark = 0 < high <= (1.001 / 255 if dtype.kind == "f" else (own_white + 1) / 16)
+    if declared and if_needed:
+        fits_closer = _within(low, high, *declared) and declared[1] - declared[0] < own_white
+        fits_own = _within(low, high, 0, own_white) and not is_dark
+        if (fits_own and not fits_closer) or (declared[0] < 0 and dtype.kind in "ub"):
+            declared = None
+    black, white = declared or (0, own_white)
     seen = f"{name}: its {dtype.name} values run from {low:.7g} to {high:.7g}"
     fitting = next((f"--range={a},{b}" for a, b in _USUAL_RANGES if _within(low, high, a, b)), "--range=LO,HI")
     if not _within(low, high, black, white):
@@ -37,9 +45,7 @@ def resolve_range(name: str, batches: list[Batch], declared: Range | None) -> Ra
             "Nothing is clipped: if the values overshoot their range, clamp them before saving.",
             None if declared else "range-needed",
         )
-    # Floats this dark were divided by 255 twice; integers this dark are masks, or have fewer bits than their type.
-    dark = 1.001 / 255 if dtype.kind == "f" else (white + 1) / 16
-    if not declared and 0 < high <= dark:
+    if not declared and is_dark:
         fitting = f"--range=0,{high:.9g}" if dtype.kind == "f" else fitting
         raise InputError(
             f"{seen}, which is nearly black on a scale of 0 to {white}. Give the values of black and white, such as "

@@ -1,8 +1,9 @@
 """Recording files by reference."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from glyphaudit.errors import InputError
 from glyphaudit.records.files import FileRef
@@ -16,9 +17,11 @@ from glyphaudit.store.tensors import tensors_digest
 Paths = PathLike | Sequence[PathLike]
 
 
-def refer_to(folder: LedgerFolder, paths: Paths) -> FileRef:
-    """For files that stay opaque, such as weights."""
+def refer_to(folder: LedgerFolder, paths: Paths, leave_out: Set[str] = frozenset()) -> FileRef:
+    """For files that stay opaque, such as weights. `leave_out` holds absolute paths of a folder's members."""
     listing = list_files(paths, skip=folder.places.root)
+    if leave_out and (kept := [name for name in listing.members if f"{listing.path}/{name}" not in leave_out]):
+        listing = replace(listing, members=kept)
     with ThreadPoolExecutor(1) as pool:
         tensors = pool.submit(tensors_digest, listing.path) if listing.form == "file" else None
         hashed = []

@@ -3,7 +3,7 @@ import hashlib
 import numpy as np
 import pytest
 
-from glyphaudit.data.images import ImageSet, constant_rows, pixel_digests, unit_blocks
+from glyphaudit.data.images import ImageSet, constant_rows, pixel_digests
 from glyphaudit.errors import InputError
 from tests.data.forms import colour, grey
 
@@ -38,13 +38,6 @@ def test_take_keeps_everything_aligned(rows):
     assert taken.digests == [images.digests[row] for row in expected]
     assert taken.labels.tolist() == [str(row) for row in expected]
     assert taken.groups.tolist() == [str(row // 2) for row in expected]
-
-
-def test_unit_blocks_cover_the_set(monkeypatch):
-    monkeypatch.setattr("glyphaudit.data.scratch.BLOCK_VALUES", 300)
-    parts = list(unit_blocks(grey()))
-    assert [rows.start for rows, _ in parts] == [0, 5, 10, 15, 20]
-    np.testing.assert_array_equal(np.concatenate([part for _, part in parts]), (grey() / 255).astype(np.float32))
 
 
 def test_from_pixels_refuses_misfits():
