@@ -31,10 +31,10 @@ def sign_head(history: History, signer: Signer) -> bytes:
 def check_head(history: History, stored: bytes | None) -> list[Finding]:
     envelopes = re.split(rb"(?<=\})\r?\n(?=\{)", stored) if stored else []
     if not envelopes:
-        if len(history) <= 1:  # `init` was cut short; the next write makes the head
+        if stored is None and len(history) <= 1:  # `init` was cut short; the next write makes the head
             return []
         advice = "Restore it, or run `glyphaudit merge` to sign a new one."
-        return [Finding("bad-head", f"head.json is missing or empty, so a lost record would not show. {advice}")]
+        return [Finding("bad-head", f"head.json is missing or unusable, so a lost record would not show. {advice}")]
     findings = []
     for envelope in envelopes:
         try:

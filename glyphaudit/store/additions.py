@@ -7,7 +7,7 @@ from functools import cached_property
 from glyphaudit.errors import InputError, Refused
 from glyphaudit.records.files import FileRef
 from glyphaudit.records.history import History
-from glyphaudit.records.lineage import unfinished
+from glyphaudit.records.kinds import Generate, Start, Train
 from glyphaudit.store.folder import LedgerFolder
 from glyphaudit.store.listing import walk
 
@@ -51,7 +51,7 @@ def recorded_paths(folder: LedgerFolder, file: FileRef) -> Iterator[str]:
 
 
 def written_paths(folder: LedgerFolder, history: History) -> Iterator[tuple[str, str]]:
-    """Every absolute path that a step wrote, or may have before it was killed, with the record's id."""
+    """Every absolute path that a step wrote, or may have before it was killed or failed, with the record's id."""
     selections = {}
     for record in history:
         for file in filter(None, record.body.outputs()):
@@ -62,5 +62,8 @@ def written_paths(folder: LedgerFolder, history: History) -> Iterator[tuple[str,
     listed = folder.manifests.members_of(file for file, _ in selections.values())
     for (file, record_id), members in zip(selections.values(), listed, strict=True):
         yield from ((folder.places.original(f"{file.path}/{member}"), record_id) for member in members)
-    for start in unfinished(history):
-        yield from ((folder.places.original(path), start.id) for path in start.body.writes)
+    steps = (record.body for record in history if isinstance(record.body, Train | Generate))
+    accounted_for = {step.run.start for step in steps if any(step.outputs())}
+    for start in history.of_kind(Start):
+        if start.id not in accounted_for:
+            yield from ((folder.places.original(path), start.id) for path in start.body.writes)

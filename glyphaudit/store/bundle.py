@@ -49,7 +49,8 @@ def write_bundle(
 
         for name, data in documents.items():
             add(name, data)
-        add("ledger/head.json", folder.read_head() or b"")
+        if head := folder.read_head():
+            add("ledger/head.json", head)
         for record in history:
             add(f"ledger/records/{record.file_name}", record.stored)
         for digest in dict.fromkeys(digest for record in history for digest in record.body.manifests()):

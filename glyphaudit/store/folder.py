@@ -88,14 +88,17 @@ class LedgerFolder:
         return history, chain_findings(history, head)
 
     def read_head(self) -> bytes | None:
+        """None if there is none, and empty if something else is in its place."""
         try:
             return read_regular(self.head, MAX_HEAD_BYTES)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
         except Invalid:
-            return None
+            return b""
         except OSError as error:  # a failing disk must not pass for a lost head, which `merge` would replace
-            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.EINVAL, errno.ELOOP):
+            if error.errno not in (errno.EINVAL, errno.ELOOP):
                 raise
-            return None
+            return b""
 
     @contextmanager
     def lock(self) -> Iterator[None]:

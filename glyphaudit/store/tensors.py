@@ -7,6 +7,7 @@ import ast
 import hashlib
 import math
 import os
+import re
 import zipfile
 import zlib
 from typing import IO
@@ -17,6 +18,7 @@ from glyphaudit.records.parsing import parse_object
 
 MAX_HEADER_BYTES = 100_000_000  # the safetensors format's own limit
 MAX_NPY_HEADER_BYTES = 10_000  # numpy's
+MAX_DIMENSIONS = 64  # numpy's and torch's
 NPZ_METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
 NPY_KINDS = {"f": "F", "i": "I", "u": "U", "c": "C"}
 
@@ -44,7 +46,8 @@ def _safetensors(path: str) -> Tensors:
         tensors, position = {}, 0
         for name, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
             start, end = entry["data_offsets"]
-            if start != position or end < start:
+            bits = 8 if entry["dtype"] == "BOOL" else int(re.findall(r"\d+", entry["dtype"])[0])  # as in F8_E4M3
+            if start != position or 8 * (end - start) != bits * _count(entry["shape"]):
                 raise ValueError
             tensors[name], position = (entry["dtype"], entry["shape"], _digest(file, end - start)), end
         if file.read(1):  # the format allows no byte outside a tensor, and the digest would not cover it
@@ -70,11 +73,17 @@ def _npz(path: str) -> Tensors:
                 if header["fortran_order"] or order == ">":
                     raise ValueError
                 dtype = "BOOL" if kind == "b" else f"{NPY_KINDS[kind]}{8 * size}"
-                shape, stored = [int(side) for side in header["shape"]], member.file_size - 8 - width - length
-                if stored != size * math.prod(shape):
+                shape, stored = list(header["shape"]), member.file_size - 8 - width - length
+                if stored != size * _count(shape):
                     raise ValueError
                 tensors[name] = dtype, shape, _digest(file, stored)
     return tensors
+
+
+def _count(shape: list[int]) -> int:
+    if len(shape) > MAX_DIMENSIONS or not all(type(side) is int and side >= 0 for side in shape):
+        raise ValueError
+    return math.prod(shape)
 
 
 def _digest(file: IO[bytes], size: int) -> str:
