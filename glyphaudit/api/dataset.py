@@ -73,6 +73,8 @@ def record_dataset(
     labels = labels if train_labels is None else train_labels
     pool = read(images, labels, None) if train is None else read(train, labels, "train")
     rows, rule = pool.divide(metadata, holdout, holdout_seed, val_indices)
+    if images is not None and len(rows) == 1 and val is None and test is None:
+        raise InputError(f"{metadata} puts no image in val or test. Fill a `split` column, or add --holdout.")
     splits = {split: pool.describe(chosen if len(rows) > 1 else None) for split, chosen in rows.items()}
     for split, given, given_labels in zip(SPLITS[1:], (val, test), (val_labels, test_labels), strict=True):
         if given is not None and split in splits:

@@ -30,7 +30,9 @@ _CREDENTIAL = re.compile(
 )
 _QUERY_PART = re.compile(r"(?<=[?&;#])([\w.-]+)=([^\s&#]+)")
 _STATED_SECRET = re.compile(
-    r"((?:token|secret|password|passwd|api[_-]?key|access[_-]?key)=|Authorization: \w+ )[^\s&#]+", re.IGNORECASE
+    r"((?:token|secret|password|passwd|api[_-]?key|access[_-]?key)=|Authorization: \w+ )"
+    r"(?!(?:true|false|none|\d{1,3})(?:[\s,)]|$))[^\s&#]+",  # cls_token=True, in an architecture
+    re.IGNORECASE,
 )
 _ABSOLUTE_PATH = re.compile(r"(?<![\w/.])/(?!/)\S+|(?<=file://)\S+")
 _OPTION = re.compile(r"--?|--[A-Za-z][A-Za-z0-9_.-]{0,60}|-[A-Za-z]{1,3}")

@@ -11,6 +11,7 @@ from typing import IO, Any, TypeVar
 from glyphaudit.api.step_files import paths_of
 from glyphaudit.api.workspace import Workspace, announce
 from glyphaudit.errors import InputError
+from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Access, Retire
 from glyphaudit.records.lineage import files_under_test
 from glyphaudit.store.disk import publish, staged
@@ -58,15 +59,26 @@ def _make_way(workspace: Workspace, target: Path, digest: str) -> bool:
     with workspace.writing() as history:
         folder = workspace.folder
         # An access without a result counts too: only these very files can replay it.
-        accessed = [each for access in history.of_kind(Access) for each in access.body.plan.candidates]
+        plans = [access.body.plan for access in history.of_kind(Access)]
+        accessed = [each for plan in plans if not plan.participant for each in plan.candidates]
         needed = [file for each in accessed for file in (each.model.weights, each.samples.file, each.samples.labels)]
         if str(target) in paths_of(folder, [*needed, *files_under_test(history, history)]):
             return False
-        recorded = (file for record in history for file in record.body.outputs() if file)
-        if any(sha256 == present for file in recorded for _, sha256 in folder.manifests.members(file).values()):
+        if _is_recorded(workspace, history, present):
             # First, so that the ledger still verifies if the step is killed before its own record.
             workspace.writer.append(Retire(path=folder.places.hint(target), reason="overwritten by a later step"))
     return True
+
+
+def discard_artifact(workspace: Workspace, path: Path) -> None:
+    """Unless a record holds it. Otherwise a save after each epoch would fill the disk."""
+    if not _is_recorded(workspace, workspace.writable_history(), path.stem):
+        path.unlink(missing_ok=True)
+
+
+def _is_recorded(workspace: Workspace, history: History, digest: str) -> bool:
+    files = (file for record in history for file in record.body.outputs() if file)
+    return any(held == digest for file in files for _, held in workspace.folder.manifests.members(file).values())
 
 
 def save_images(workspace: Workspace, images: Any, path: PathLike | None = None) -> tuple[Path, Path | None]:

@@ -10,7 +10,7 @@ from glyphaudit.api import ranks
 from glyphaudit.api.fields import text_of
 from glyphaudit.api.killed import record_killed
 from glyphaudit.api.loading import Loader, label_values
-from glyphaudit.api.saving import save_weights
+from glyphaudit.api.saving import discard_artifact, save_weights
 from glyphaudit.api.step import Step
 from glyphaudit.api.step_files import earlier_samples, untouched
 from glyphaudit.api.workspace import Several, Workspace
@@ -110,6 +110,8 @@ class TrainStep(Step[Train]):
         name = os.path.abspath(path) if path else ""
         if earlier := self._saved.get(name):
             self._outputs.remove(earlier)
+            if not path and earlier != str(saved):
+                discard_artifact(self.workspace, Path(earlier))
         self._saved[name] = str(saved)
         self._outputs.append(str(saved))
         return saved

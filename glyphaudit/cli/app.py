@@ -50,6 +50,7 @@ def run(arguments: Sequence[str]) -> int:
             print(context.get_help())
             return 0
         advice = f"See `{context.command_path if context else 'glyphaudit'} --help`."
+        advice = f"Put a glob in quotes. {advice}" if "extra argument" in error.format_message() else advice
         return _fail(InputError(f"{error.format_message()} {advice}", "usage"), as_json)
     except GlyphauditError as error:
         return _fail(error, as_json)

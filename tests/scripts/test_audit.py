@@ -81,6 +81,10 @@ def test_options_amend_the_users_contract_for_one_audit_only(project):
     assert (set(figures(done)), done.json["results"][0]["samples"]) == ({"frechet.pixel_pca", "diversity.ratio"}, "s")
 
 
+def test_a_glob_that_the_shell_expanded_is_explained(user):
+    assert "glob in quotes" in user(f"{AUDIT} --samples samples.npy other.npy", status=2).err
+
+
 def damaged(images):
     nan = images / 255
     nan[3, 0, 0, 0] = np.nan

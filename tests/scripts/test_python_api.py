@@ -175,6 +175,15 @@ def test_save_keeps_what_a_crashed_touch_needs_to_replay(ledger, monkeypatch):
     assert ledger.evaluate(accessed, split="test").replay
 
 
+def test_only_the_last_nameless_save_is_kept(ledger):
+    first = Gaussian()
+    for models in ([first], [first, Gaussian(), Gaussian()]):
+        with ledger.train("m", dataset="digits") as run:
+            for model in models:
+                run.save(model)
+    assert len(list(Path("ledger/artifacts").glob("*.safetensors"))) == 2 and ledger.verify().ok
+
+
 def test_no_file_name_loses_the_work(ledger):
     model = Gaussian()
     with ledger.train("m", dataset="digits") as run:

@@ -90,7 +90,7 @@ def test_arguments_keep_names_numbers_and_project_paths(project):
 
 def test_a_public_address_stays_as_it_is(author, monkeypatch):
     monkeypatch.setenv("LOGNAME", "alice")
-    source = "https://github.com/alice/data, https://example.org:8080/@alice?key_id_list, by alice (key=images)"
+    source = "https://example.org/alice/d https://example.org:80/@alice by alice (key=images, cls_token=True)"
     assert Ledger.init().model("m", source=source).body.model.source == source
 
 

@@ -29,6 +29,7 @@ def test_val_indices_take_the_users_own_rows(user):
 
 def test_holdout_keeps_groups_whole(user):
     user.write("scenes.csv", "scene_id\n" + "\n".join(f"s{row // 4}" for row in range(200)))
+    assert "`split` column" in user("record dataset d --images train.npy --metadata scenes.csv", status=2).err
     user("record dataset d --images train.npy --metadata scenes.csv --holdout val=40,test=20")
     rows = [Ledger.open().images.manifest(split.manifest).rows for split in body("d").splits.values()]
     assert list(map(len, rows)) == [140, 40, 20]

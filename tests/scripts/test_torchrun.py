@@ -95,7 +95,7 @@ def test_wrapping_torchrun_gives_one_record(author):
 def test_two_ranks_evaluate_as_one_process_does(user):
     shared = torchrun(user, "-m glyphaudit evaluate many --split test --memory 1M --json")
     assert (len(user.records("access")), len(user.records("evaluate"))) == (1, 1)
-    alone = user("evaluate many --split test --json")
+    alone = user("evaluate many --split test --memory 1M --json")
     assert alone.json["replay"] and figures(alone) == figures(shared)
     assert user("touches --json").json["touches"] == 1
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.scripts.programs import TRAIN, body, members, script
-from tests.users import digits
+from tests.users import PROGRAM, digits
 
 WAIT = "print('ready', flush=True); time.sleep(60)"
 
@@ -72,6 +72,30 @@ def test_a_signal_is_forwarded(user, number):
     run = body("m").run
     assert (child.returncode, run.status) == (128 + number, "interrupted")
     assert run.cost.cpu_seconds > 0 and body("m").model.weights
+
+
+def test_ctrl_c_at_a_terminal_reaches_the_command_once(user):
+    code = """
+heard = []
+signal.signal(signal.SIGINT, lambda *_: heard.append(1))
+signal.signal(signal.SIGUSR1, lambda *_: sys.exit(10 + len(heard)))
+print('ready', flush=True)
+while not heard: time.sleep(0.01)
+print('heard', flush=True)
+time.sleep(60)
+"""
+    keyboard, terminal = os.openpty()
+    at_terminal = "import os, sys; open(sys.argv[1]); os.execv(sys.argv[2], sys.argv[2:])"
+    program = [sys.executable, "-c", at_terminal, os.ttyname(terminal), *PROGRAM]
+    child = user.start(f"{TRAIN} --weights model.pt", *script(user, code), program=program)
+    child.stdout.readline()
+    os.write(keyboard, b"\x03")
+    child.stdout.readline()
+    child.send_signal(signal.SIGUSR1)  # is forwarded after any second SIGINT would be
+    child.communicate()
+    os.close(keyboard)
+    os.close(terminal)
+    assert (child.returncode, body("m").run.status) == (11, "interrupted")
 
 
 def test_a_command_may_save_before_it_stops(user):
