@@ -78,4 +78,5 @@ def _parse_yaml(path: str, data: bytes) -> object:
         return documents[0] if len(documents) == 1 else documents
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         line = getattr(getattr(error, "problem_mark", None), "line", 0) + 1
-        raise InputError(f"--config {path} is not valid YAML (near line {line}). Correct it.") from None
+        cause = getattr(error, "problem", None) or type(error).__name__
+        raise InputError(f"--config {path} is not valid YAML (near line {line}: {cause}). Correct it.") from None

@@ -18,7 +18,10 @@ from glyphaudit.store.references import refer_to
 def record_killed(workspace: Workspace, name: str, weights: list[str], architecture: str | None) -> None:
     """If that is what `name` means, declare it interrupted, with the checkpoints that it left."""
     history = workspace.writable_history()
-    start = history.find(name, Start, Train, ModelRecord)
+    try:
+        start = history.find(name, Start, Train, ModelRecord)
+    except InputError:  # the step itself says so
+        return
     if not isinstance(start.body, Start) or start.body.step != "train" or start not in unfinished(history):
         return
     left = _checkpoints(workspace.folder, start.body, weights)

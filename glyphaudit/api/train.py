@@ -89,8 +89,10 @@ class TrainStep(Step[Train]):
     def weights(self) -> dict[str, Any]:
         """The verified state dict of the model that this run resumes."""
         self._require_running()
-        if not self._parent or not self._parent.body.model.weights:
+        if not self._parent:
             raise InputError(f"Step {self.name!r} has no weights to load. Name a model with `resume_from`.")
+        if not self._parent.body.model.weights:
+            raise InputError(f"{self._parent} recorded no weights. Load its checkpoint yourself.")
         return self._loader.tensors(self._parent.body.model.weights)
 
     def log(self, **values: float) -> None:
