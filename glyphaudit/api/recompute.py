@@ -1,5 +1,6 @@
 """A signature shows who said a figure. Computing it again from verified inputs shows whether it is so."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -58,10 +59,10 @@ class _Recomputation:
         seed = body.run.seed or ""
         drawn = (
             lab_model(self._loader, body.model.weights).sample(len(recorded), int(seed))[0]
-            if seed.removeprefix("-").isdecimal()
+            if re.fullmatch(r"-?\d{1,100}", seed)
             else None
         )
-        if drawn is None or drawn.shape[2:] != recorded.shape[2:] or _largest_gap(drawn, recorded) > SAMPLE_LEVELS:
+        if drawn is None or not _comparable(drawn, recorded) or _largest_gap(drawn, recorded) > SAMPLE_LEVELS:
             self._fail(record, "its weights and seed give other samples")
         else:
             self._verification.notes.append(f"{record}: the weights and seed give these samples.")
@@ -84,15 +85,16 @@ class _Recomputation:
         outcome, faults = self._run(body)
         confirmed = {key for result in body.results for key, each in result.figures.items() if each.value is not None}
         failures = len(self._verification.findings)
+        newer = CATALOGUE.keys() - plan.metric_versions.keys()  # figures that its release did not have
         for candidate, claimed, actual in zip(plan.candidates, body.results, outcome.results, strict=True):
             by_callback = candidate.likelihood is not None and candidate.likelihood.source == "callback"
-            skipped = set(FROM_THE_MODEL if by_callback else ())
+            skipped = set(FROM_THE_MODEL if by_callback else ()) | (newer - claimed.figures.keys())
             if by_callback:
                 unchecked.append(f"{record}: the likelihood of {candidate.name!r}, which the author's callback gave.")
             confirmed &= claimed.figures.keys() - skipped
             for difference in _differences(claimed, actual, skipped):
                 self._fail(record, f"for {claimed.samples!r}, {difference}")
-        if body.planted_faults and (other := next(_fault_differences(body.planted_faults, faults), None)):
+        if body.planted_faults and (other := next(_fault_differences(body.planted_faults, faults, newer), None)):
             self._fail(record, other)
         if [(n.of, n.count) for n in body.near_duplicates] != [(n.of, n.count) for n in outcome.near_duplicates]:
             self._fail(record, "it counts other near-duplicates")
@@ -122,6 +124,10 @@ class _Recomputation:
         self._verification.findings.append(Finding("not-reproduced", f"records/{record.file_name}: {cause}."))
 
 
+def _comparable(drawn: Any, recorded: Any) -> bool:
+    return bool(drawn.shape[2:] == recorded.shape[2:] and recorded.shape[1] in (1, drawn.shape[1]))
+
+
 def _largest_gap(drawn: Any, recorded: Any) -> float:
     levels = recorded if recorded.dtype == np.uint8 else recorded * 255
     return max(float(np.abs(one.astype(np.float32) - other).max()) for one, other in zip(drawn, levels, strict=True))
@@ -139,7 +145,7 @@ def _differences(claimed: Result, actual: Result, skipped: set[str]) -> Iterator
     for question, verdict in actual.verdicts.items():
         if question not in claimed.verdicts or claimed.verdicts[question].outcome != verdict.outcome:
             yield f"the verdict on {question} recomputes to {verdict.outcome!r}"
-    if not skipped and len(claimed.broken_limits) != len(actual.broken_limits):
+    if skipped.isdisjoint(FROM_THE_MODEL) and len(claimed.broken_limits) != len(actual.broken_limits):
         yield f"{len(actual.broken_limits)} of the contract's limits are broken"
 
 
@@ -161,12 +167,12 @@ def _agree(key: str, claimed: float | None, actual: float | None) -> bool:
     return CATALOGUE[key].agrees(claimed, actual)
 
 
-def _fault_differences(claimed: PlantedFaults, actual: PlantedFaults) -> Iterator[str]:
+def _fault_differences(claimed: PlantedFaults, actual: PlantedFaults, newer: set[str]) -> Iterator[str]:
     if [fault.name for fault in claimed.faults] != [fault.name for fault in actual.faults]:
         yield "it lists other planted faults"
     for said, found in zip(claimed.faults, actual.faults, strict=False):
-        for key in sorted(said.values.keys() | found.values.keys()):
+        for key in sorted(said.values.keys() | (found.values.keys() - newer)):
             if not _agree(key, said.values.get(key), found.values.get(key)):
                 yield f"for the planted fault {said.name!r}, {key} recomputes to {found.values.get(key)}"
-        if said.caught != found.caught:
+        if said.caught != {key: caught for key, caught in found.caught.items() if key not in newer}:
             yield f"other figures catch the planted fault {said.name!r}"
