@@ -40,7 +40,8 @@ def log_densities(points: PointsLike, centres: PointsLike, bandwidths: Sequence[
 
 def parzen(*, real: PointsLike, generated: PointsLike, bandwidth: float) -> float:
     """The mean log-density of the real points, in nats, under Gaussians centred on the generated ones."""
-    return float(log_densities(*on_one_scale(real, generated), [bandwidth]).mean())
+    real, generated = on_one_scale(real, generated)
+    return float(log_densities(real, generated, [bandwidth]).mean())
 
 
 def _kernel_sums(excess: torch.Tensor, rates: Floats, cutoff: float) -> Floats:

@@ -34,7 +34,7 @@ def hash_files(paths: Sequence[str], sizes: Sequence[int] | None = None) -> list
                     os.close(descriptor)
             except OSError as error:
                 results.append(error)
-            stage.done = index - len(large)
+            stage.done = index + 1 - len(large)
         if large:
             order = [index for _, index in sorted(large, reverse=True)]
             with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
