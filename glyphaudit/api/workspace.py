@@ -17,7 +17,7 @@ from glyphaudit.records.kinds import Body, Init
 from glyphaudit.records.overlap import ImageIndex
 from glyphaudit.records.record import Record
 from glyphaudit.records.trust import Trust
-from glyphaudit.report.wording import printable
+from glyphaudit.records.wording import printable
 from glyphaudit.store import home
 from glyphaudit.store.comparison import member_path
 from glyphaudit.store.folder import DEFAULT_NAME, LedgerFolder, find_ledger, is_ledger, named_ledger

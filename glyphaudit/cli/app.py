@@ -10,7 +10,7 @@ import typer
 
 from glyphaudit.cli.common import emit, group
 from glyphaudit.errors import GlyphauditError, InputError
-from glyphaudit.report.wording import printable
+from glyphaudit.records.wording import printable
 from glyphaudit.version import VERSION
 
 # Each is a function of that module, or the module's `app` where it is a group of commands.

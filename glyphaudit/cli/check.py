@@ -12,7 +12,7 @@ from glyphaudit.api.verify import Verification
 from glyphaudit.cli.common import Custodian, Json, LedgerPath, Map, Trust, emit, open_ledger, remarks
 from glyphaudit.records.findings import counted
 from glyphaudit.records.touch_rule import NOT_EXCLUDED
-from glyphaudit.report.wording import moment
+from glyphaudit.records.wording import moment
 
 
 def verify(

@@ -13,7 +13,7 @@ from glyphaudit.errors import InputError
 from glyphaudit.records.findings import Finding
 from glyphaudit.records.kinds import Body
 from glyphaudit.records.record import Record
-from glyphaudit.report.wording import printable
+from glyphaudit.records.wording import printable
 
 LedgerPath = Annotated[
     str | None,

@@ -19,8 +19,8 @@ from glyphaudit.cli.common import (
     say,
 )
 from glyphaudit.cli.tables import print_evaluation, print_table
+from glyphaudit.records import wording
 from glyphaudit.records.catalogue import CATALOGUE
-from glyphaudit.report import wording
 
 COMPARED = ("likelihood.parzen", "frechet.pixel_pca", "diversity.ratio", "memorization.rate")
 

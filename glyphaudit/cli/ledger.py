@@ -12,7 +12,7 @@ from glyphaudit.records.keys import PublicKey
 from glyphaudit.records.kinds import Access, Body, Evaluate, Generate, Key, Note, Retire, Start, Train
 from glyphaudit.records.lineage import unfinished
 from glyphaudit.records.record import Record
-from glyphaudit.report.wording import moment
+from glyphaudit.records.wording import moment
 
 
 def init(ledger: LedgerPath = None, as_json: Json = False) -> None:

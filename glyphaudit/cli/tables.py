@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from glyphaudit.api.evaluation import Evaluation
 from glyphaudit.cli.common import say
+from glyphaudit.records import wording
 from glyphaudit.records.catalogue import CATALOGUE
-from glyphaudit.report import wording
 
 UNLIMITED_WIDTH = 10_000
 

@@ -6,6 +6,7 @@ from functools import partial
 from glyphaudit.evaluation.comparison import Comparison
 from glyphaudit.evaluation.inconclusive import attempt
 from glyphaudit.evaluation.significance import TESTS
+from glyphaudit.records import wording
 from glyphaudit.records.catalogue import CATALOGUE, DECIDING
 from glyphaudit.records.contract import Contract
 from glyphaudit.records.results import Figure, Question, Verdict
@@ -53,22 +54,11 @@ def broken_limits(contract: Contract, figures: Mapping[str, Figure]) -> list[str
 
 
 def _against_real(key: str, figure: Figure, p_value: float) -> str:
+    def spell(value: float) -> str:
+        return f"{wording.amount(value, key, figure)} {wording.unit(key)}".rstrip()
+
     size = f" with {figure.sizes['control']:,} images each" if "matched_value" in figure.details else ""
-    real = "" if figure.real is None else f" against {_spell(key, figure.real)} for real images"
-    chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+    real = "" if figure.real is None else f" against {spell(figure.real)} for real images"
     if left_out := figure.details.get("duplicates_left_out"):
         real += f" other than the {left_out:,.0f} that equal a train image"
-    return f"{CATALOGUE[key].label} is {_spell(key, comparable_value(figure) or 0)}{real}{size} ({chance})"
-
-
-def _spell(key: str, value: float) -> str:
-    unit = CATALOGUE[key].unit
-    if unit == "share":
-        return f"{value:.1%}"
-    return (
-        f"{value:,.1f} nats"
-        if unit == "nats"
-        else f"{value:,.0f}"
-        if abs(value) >= 1000
-        else f"{value:#.3g}".rstrip(".")
-    )
+    return f"{CATALOGUE[key].label} is {spell(comparable_value(figure) or 0)}{real}{size} ({wording.p_value(p_value)})"

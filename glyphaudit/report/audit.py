@@ -14,9 +14,9 @@ from glyphaudit.records.overlap import ImageIndex
 from glyphaudit.records.record import Record
 from glyphaudit.records.touch_rule import TestSplitUse
 from glyphaudit.records.touches import with_test
+from glyphaudit.records.wording import listed
 from glyphaudit.report.options import Options
 from glyphaudit.report.selection import SampleSet, Selection, select
-from glyphaudit.report.wording import listed
 
 Standing = Literal["claimed", "recomputed", "custodian-signed"]
 

@@ -4,10 +4,11 @@ import json
 import uuid
 from typing import Any
 
+from glyphaudit.records import wording
 from glyphaudit.records.files import FileRef
 from glyphaudit.records.kinds import Dataset, Generate, ModelRecord, Train
 from glyphaudit.records.record import Record
-from glyphaudit.report import steps, wording
+from glyphaudit.report import steps
 from glyphaudit.report.audit import Audit
 from glyphaudit.version import VERSION
 

@@ -5,15 +5,15 @@ import math
 import yaml
 
 from glyphaudit.errors import InputError
+from glyphaudit.records import wording
 from glyphaudit.records.catalogue import CATALOGUE
 from glyphaudit.records.touch_rule import NOT_EXCLUDED
-from glyphaudit.report import wording
+from glyphaudit.records.wording import printable
 from glyphaudit.report.audit import Audit
 from glyphaudit.report.licences import data_behind
 from glyphaudit.report.remarks import remarks
 from glyphaudit.report.selection import SampleSet, by_model
 from glyphaudit.report.templating import render_markdown
-from glyphaudit.report.wording import printable
 
 TASK = "unconditional-image-generation"
 # The SPDX ids that the Hub knows in lower case. It takes any other licence as "other", with a name.

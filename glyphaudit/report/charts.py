@@ -12,8 +12,8 @@ from matplotlib.ticker import MaxNLocator
 
 from glyphaudit.records.catalogue import CATALOGUE
 from glyphaudit.records.results import Figure, Histogram
+from glyphaudit.records.wording import matched_value
 from glyphaudit.report.svg import CLASS_PREFIX, SETTINGS, inline
-from glyphaudit.report.wording import matched_value
 
 WIDTH, HEIGHT, STRIP_WIDTH = 340, 210, 260
 SERIES = ("real", "samples")  # in drawing order

@@ -7,9 +7,9 @@ from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Generate, ModelRecord, Train
 from glyphaudit.records.lineage import unfinished
 from glyphaudit.records.touch_rule import models_seen_by_val
+from glyphaudit.records.wording import listed, quoted
 from glyphaudit.report.audit import Audit
 from glyphaudit.report.selection import SampleSet, by_model
-from glyphaudit.report.wording import listed, quoted
 
 SPLIT_REMARKS = {
     "val": "These figures are on val, which may be used any number of times. They are not a test result.",

@@ -12,7 +12,7 @@ from glyphaudit.records.kinds import Evaluate, Generate, ModelRecord, Train
 from glyphaudit.records.lineage import steps_behind
 from glyphaudit.records.record import Record
 from glyphaudit.records.results import Figure, Result
-from glyphaudit.report.wording import quoted
+from glyphaudit.records.wording import quoted
 
 MOST_FEATURED = 4
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from glyphaudit.records import kinds
+from glyphaudit.records import kinds, wording
 from glyphaudit.records.contract import Contract
 from glyphaudit.records.files import FileRef, Images
 from glyphaudit.records.findings import counted
@@ -13,7 +13,6 @@ from glyphaudit.records.history import History
 from glyphaudit.records.lineage import records_behind
 from glyphaudit.records.provenance import ModelCard, Run
 from glyphaudit.records.record import Record
-from glyphaudit.report import wording
 from glyphaudit.report.audit import Audit
 from glyphaudit.report.selection import SampleSet
 

@@ -4,8 +4,9 @@ import csv
 import io
 from collections.abc import Iterator
 
+from glyphaudit.records import wording
 from glyphaudit.records.catalogue import CATALOGUE
-from glyphaudit.report import comparison, wording
+from glyphaudit.report import comparison
 from glyphaudit.report.audit import Audit
 from glyphaudit.report.selection import SampleSet
 

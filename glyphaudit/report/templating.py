@@ -7,9 +7,10 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from glyphaudit.records import wording
 from glyphaudit.records.catalogue import CATALOGUE
 from glyphaudit.records.findings import counted
-from glyphaudit.report import comparison, selection, wording
+from glyphaudit.report import comparison, selection
 
 _FILTERS = (
     wording.amount,

@@ -8,7 +8,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import sync_playwright
 
-from glyphaudit.report.wording import printable
+from glyphaudit.records.wording import printable
 from tests.report.scenes import MARKUP, hostile, study
 
 PHONE, DESKTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 800}

@@ -15,7 +15,7 @@ from markdown_it import MarkdownIt
 
 from glyphaudit.api.ledger import Ledger
 from glyphaudit.errors import InputError
-from glyphaudit.report.wording import printable
+from glyphaudit.records.wording import printable
 from tests.docs_runner import blocks_of, run_blocks
 from tests.report.scenes import MARKUP, hostile, pixels, small, start, study, text_of, train
 

@@ -11,10 +11,10 @@ from PIL import Image
 
 from glyphaudit.api.ledger import Ledger
 from glyphaudit.errors import InputError
+from glyphaudit.records import wording
 from glyphaudit.records.catalogue import CATALOGUE
 from glyphaudit.records.kinds import Evaluate, Start
 from glyphaudit.records.results import Evidence, Figure, Histogram, Suspect
-from glyphaudit.report import wording
 from tests.report.scenes import (
     MARKUP,
     QUICK,

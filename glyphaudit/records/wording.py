@@ -1,4 +1,4 @@
-"""How numbers and users' text are spelt, on the page and in every export."""
+"""How numbers and users' text are spelt, in verdicts, in the terminal, on the page and in every export."""
 
 import math
 import re
