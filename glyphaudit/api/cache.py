@@ -7,6 +7,7 @@ from typing import Any
 from glyphaudit.api import ranks
 from glyphaudit.api.environment import Meter, own_software
 from glyphaudit.api.workspace import Workspace
+from glyphaudit.records.base import MAX_NAME
 from glyphaudit.records.files import FileRef
 from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Dataset, Evaluate, Train
@@ -63,7 +64,7 @@ class LedgerCache:
             splits_read=[dataset.splits["train"].manifest],
         )
         model = ModelCard(
-            name=f"classifier of {dataset.name}"[:200],
+            name=f"classifier of {dataset.name}"[:MAX_NAME],
             architecture=DESCRIPTION,
             weights=self.used[key],
             data=[dataset.data_source],

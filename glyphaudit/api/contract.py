@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from glyphaudit.api.fields import name_of, text_of
 from glyphaudit.api.workspace import Workspace
 from glyphaudit.errors import InputError
-from glyphaudit.records.contract import Contract
+from glyphaudit.records.contract import FREE_TEXTS, Contract
 from glyphaudit.records.kinds import ContractRecord, Dataset
 from glyphaudit.records.parsing import first_problem
 from glyphaudit.records.record import Record
@@ -34,7 +34,7 @@ def contract_of(base: Contract | PathLike | None, settings: Mapping[str, object]
     for key, value in settings.items():
         known = stated.get(key)
         stated[key] = {**known, **value} if isinstance(known, dict) and isinstance(value, dict) else value
-    for key in ("selection_rule", "compute_budget", "label_budget"):
+    for key in FREE_TEXTS:
         if isinstance(text := stated.get(key), str):
             stated[key] = text_of(text)
     if isinstance(networks := stated.get("networks"), dict):

@@ -10,7 +10,7 @@ from glyphaudit.api.loading import describe_images
 from glyphaudit.api.saving import save_array, save_images
 from glyphaudit.api.workspace import Workspace, announce
 from glyphaudit.errors import InputError
-from glyphaudit.records.base import SplitName
+from glyphaudit.records.base import SPLITS, SplitName
 from glyphaudit.records.files import FileRef, Images
 from glyphaudit.records.kinds import Dataset
 from glyphaudit.records.leaks import overlaps_of
@@ -22,7 +22,6 @@ from glyphaudit.store.references import read_and_refer_to, read_unrecorded
 if TYPE_CHECKING:
     from glyphaudit.data.images import Rows
 
-SPLITS: tuple[SplitName, ...] = ("train", "val", "test")
 HOLDOUT_SEED = 20261020
 
 

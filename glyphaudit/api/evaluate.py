@@ -9,7 +9,7 @@ from glyphaudit.api.candidates import dataset_for, earlier_training, find_candid
 from glyphaudit.api.evaluation import Evaluation
 from glyphaudit.api.workspace import Workspace
 from glyphaudit.errors import InputError
-from glyphaudit.records.base import SplitName
+from glyphaudit.records.base import SPLITS, SplitName
 from glyphaudit.store.comparison import require_unchanged
 from glyphaudit.store.file_status import require_accounted_for
 
@@ -36,7 +36,7 @@ def evaluate(
     distributed job makes this call and does a share of the work; without it, rank 0 does all.
     """
     names = [name for given in samples for name in ([given] if isinstance(given, str) else given)]
-    if split not in ("train", "val", "test"):
+    if split not in SPLITS:
         raise InputError(f"There is no split {split!r}. Choose val, test or train.")
     if reconstruct and not log_likelihood:
         raise InputError("`reconstruct` goes with `log_likelihood`. Give both.")

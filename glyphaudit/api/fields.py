@@ -1,15 +1,16 @@
 """What users type, checked and put in the form that records hold."""
 
 import re
+from typing import get_args
 
 from pydantic import ValidationError
 
 from glyphaudit.api.redaction import scrub_text
 from glyphaudit.errors import InputError
+from glyphaudit.records.base import MAX_NAME
 from glyphaudit.records.parsing import first_problem
 from glyphaudit.records.reading import Layout, Reading
 
-MAX_NAME = 200
 MAX_TEXT = 100_000
 
 
@@ -54,7 +55,7 @@ def reading_of(
     key: str | None = None,
     background: tuple[int, int, int] | None = None,
 ) -> Reading:
-    layouts: dict[str, Layout] = {"NCHW": "NCHW", "NHWC": "NHWC", "NHW": "NHW"}
+    layouts: dict[str, Layout] = {name: name for name in get_args(Layout)}
     if layout and layout.upper() not in layouts:
         raise InputError(f"--layout {layout}: choose NCHW, NHWC or NHW.")
     try:

@@ -10,7 +10,7 @@ import numpy as np
 from glyphaudit.data.images import ImageSet, Rows
 from glyphaudit.data.naming import SPLIT_WORDS
 from glyphaudit.errors import InputError
-from glyphaudit.records.base import SplitName
+from glyphaudit.records.base import SPLITS, SplitName
 
 Size = int | Fraction  # a count, or a share of all the images
 _PART = re.compile(r"\s*([a-z]+)\s*=\s*([0-9]{0,12}\.?[0-9]{1,12})\s*(%?)\s*")
@@ -65,8 +65,7 @@ def holdout(images: ImageSet, sizes: Mapping[SplitName, Size], seed: int | str) 
             )
         left = passed
     chosen["train"] = [row for unit in left for row in unit]
-    order: tuple[SplitName, ...] = ("train", "val", "test")
-    return {split: np.array(sorted(chosen[split]), np.intp) for split in order if split in chosen}
+    return {split: np.array(sorted(chosen[split]), np.intp) for split in SPLITS if split in chosen}
 
 
 def _inseparable(images: ImageSet) -> list[list[int]]:

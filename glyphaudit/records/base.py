@@ -9,11 +9,13 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializ
 
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 KeyId = Annotated[str, StringConstraints(pattern=r"^SHA256:[A-Za-z0-9+/]{43}$")]
-Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
+MAX_NAME = 200
+Name = Annotated[str, StringConstraints(min_length=1, max_length=MAX_NAME)]
 Count = Annotated[int, Field(ge=0, le=2**53)]  # past that, JSON readers round
 MAX_PATH_LENGTH = 4096
 RecordedPath = Annotated[str, StringConstraints(max_length=MAX_PATH_LENGTH)]
 SplitName = Literal["train", "val", "test"]
+SPLITS: tuple[SplitName, ...] = ("train", "val", "test")
 
 
 def _in_the_calendar(time: str) -> str:

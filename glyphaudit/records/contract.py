@@ -14,6 +14,7 @@ Seed = Annotated[str, BeforeValidator(lambda seed: str(seed) if type(seed) is in
 Bandwidth = Annotated[float, Field(ge=1e-6, le=1e3)]
 Network = Literal["dinov2", "inception"]
 Space = Literal["pixels", "dinov2", "inception"]
+FREE_TEXTS = ("selection_rule", "compute_budget", "label_budget")  # settings that are stated, and never enforced
 
 
 class Transform(Model):

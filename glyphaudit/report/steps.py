@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from glyphaudit.records import kinds, wording
-from glyphaudit.records.contract import Contract
+from glyphaudit.records.contract import FREE_TEXTS, Contract
 from glyphaudit.records.files import FileRef, Images
 from glyphaudit.records.findings import counted
 from glyphaudit.records.history import History
@@ -153,7 +153,7 @@ def _model(model: ModelCard) -> Iterator[Fact]:
 
 def _settings(settings: Contract) -> Iterator[Fact]:
     values = settings.model_dump(mode="json", exclude_none=True)
-    for name in ("selection_rule", "compute_budget", "label_budget"):
+    for name in FREE_TEXTS:
         yield Fact(name.replace("_", " ").capitalize(), values.pop(name, None))
     yield Fact("Settings", _pairs(values))
 
