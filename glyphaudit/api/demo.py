@@ -6,12 +6,13 @@ from pathlib import Path
 from glyphaudit.api.audit import Audit
 from glyphaudit.api.contract import record_contract
 from glyphaudit.api.evaluate import evaluate
-from glyphaudit.api.lab import lab_data, lab_generate, lab_train, require_architecture
+from glyphaudit.api.lab import lab_data, lab_generate, lab_train
 from glyphaudit.api.report import write_report
 from glyphaudit.api.touches import touches
 from glyphaudit.api.workspace import Workspace
 from glyphaudit.errors import InputError
-from glyphaudit.lab import PROTOCOL_SAMPLES, PROTOCOL_SEED
+from glyphaudit.lab import PROTOCOL_EPOCHS, PROTOCOL_SAMPLES, PROTOCOL_SEED
+from glyphaudit.lab.weights import require_architecture
 from glyphaudit.records.kinds import ContractRecord, Dataset, Evaluate, Generate, Train
 from glyphaudit.store.listing import PathLike
 from glyphaudit.store.outputs import require_free
@@ -37,7 +38,7 @@ def demo(folder: PathLike = "demo", architecture: str = "vae", epochs: int | Non
             f"{os.path.relpath(workspace.path)} holds another run, with {min(others)!r}. Name a new folder."
         )
 
-    budget = f"one training run of {epochs or 200} epochs on a CPU"
+    budget = f"one training run of {epochs or PROTOCOL_EPOCHS} epochs on a CPU"
     agreed = [record.body.settings.compute_budget for record in history.of_kind(ContractRecord)]
     if ("train", architecture) in done and budget not in agreed[-1:]:
         raise InputError(f"{os.path.relpath(workspace.path)} holds a run with other --epochs. Name a new folder.")

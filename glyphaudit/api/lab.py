@@ -49,13 +49,6 @@ def lab_data(workspace: Workspace, name: str = "glyphlab", *, seed: int = PROTOC
     )
 
 
-def require_architecture(architecture: str) -> None:
-    from glyphaudit.lab.weights import ARCHITECTURES
-
-    if architecture not in ARCHITECTURES:
-        raise InputError(f"The lab has no architecture {architecture!r}. Choose {' or '.join(ARCHITECTURES)}.")
-
-
 def lab_train(
     workspace: Workspace,
     name: str,
@@ -69,6 +62,7 @@ def lab_train(
 ) -> Record[Train] | None:
     """`weights` is where to save them; by default among the artifacts."""
     from glyphaudit.lab.models import fit
+    from glyphaudit.lab.weights import require_architecture
 
     require_architecture(architecture)
     with TrainStep(workspace, name, dataset=dataset, seed=seed) as run:

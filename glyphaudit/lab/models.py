@@ -14,7 +14,16 @@ from glyphaudit.lab import PROTOCOL_SEED
 from glyphaudit.lab.base import Shape, as_batch, batch_spans, to_pixels
 from glyphaudit.lab.training import BATCH, Examples, default_epochs, train_model
 from glyphaudit.lab.vae import Vae
-from glyphaudit.lab.weights import ARCHITECTURES, MAX_CHANNELS, MAX_CLASSES, MAX_SIDE, Blueprint, pack, unpack
+from glyphaudit.lab.weights import (
+    ARCHITECTURES,
+    MAX_CHANNELS,
+    MAX_CLASSES,
+    MAX_SIDE,
+    Blueprint,
+    pack,
+    require_architecture,
+    unpack,
+)
 from glyphaudit.metrics.kernel import map_blocks
 from glyphaudit.metrics.resources import current, using
 from glyphaudit.metrics.rows import Array
@@ -31,10 +40,6 @@ class Fitted:
 
 
 class LabModel:
-    likelihood_kind = "bound"
-    likelihood_measure = "discrete"
-    """A probability of the 8-bit pixels, not a density: bits per dimension is -ℓ / (d ln 2), with nothing added."""
-
     def __init__(self, weights: bytes) -> None:
         blueprint, model = unpack(weights)
         self._model = model.to(current().device).requires_grad_(False)
@@ -56,7 +61,7 @@ class LabModel:
         return images, self._labels[classes] if len(self._labels) else None
 
     def log_likelihood(self, images: Array) -> NDArray[np.float64]:
-        """Nats per image, for the images rounded to 8 bits."""
+        """A lower bound, in nats per image, on the probability of the images rounded to 8 bits. It is no density."""
         return self._map(lambda batch: self._model.log_likelihood((batch * 255).round() / 255), images, "likelihood")
 
     @property
@@ -91,8 +96,7 @@ def fit(
     val_labels: Array | None = None,
 ) -> Fitted:
     """The VAE ignores labels. The diffusion model is scored on val under `val_labels`, or else under all in turn."""
-    if architecture not in ARCHITECTURES:
-        raise InputError(f"The lab has no architecture {architecture!r}. Choose {' or '.join(ARCHITECTURES)}.")
+    require_architecture(architecture)
     if not ARCHITECTURES[architecture].conditional or labels is None:
         labels = val_labels = None
     train = _checked_images("The train images", train, np.shape(train)[1:])

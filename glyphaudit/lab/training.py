@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from glyphaudit.errors import InputError
+from glyphaudit.lab import PROTOCOL_EPOCHS
 from glyphaudit.lab.base import Generative, as_batch, batch_spans
 from glyphaudit.metrics.rows import Array
 from glyphaudit.progress import stage
 
 BATCH = 32
-PROTOCOL_EPOCHS = 200
 DEFAULT_IMAGES_SEEN = 300_000
 
 

@@ -45,6 +45,11 @@ class Blueprint(BaseModel):
             return ARCHITECTURES[self.architecture](self.shape, self.classes)
 
 
+def require_architecture(architecture: str) -> None:
+    if architecture not in ARCHITECTURES:
+        raise InputError(f"The lab has no architecture {architecture!r}. Choose {' or '.join(ARCHITECTURES)}.")
+
+
 def pack(blueprint: Blueprint, model: Generative) -> bytes:
     tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
     return safetensors.torch.save(tensors, {METADATA_KEY: blueprint.model_dump_json()})
