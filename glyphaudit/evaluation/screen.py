@@ -11,8 +11,8 @@ from glyphaudit.evaluation.cohort import Cohort
 from glyphaudit.evaluation.features import Features
 from glyphaudit.evaluation.inconclusive import Inconclusive
 from glyphaudit.metrics.copies import CopyDetector, Matches
+from glyphaudit.metrics.kernel import Points
 from glyphaudit.metrics.neighbours import nearest_neighbours
-from glyphaudit.metrics.repeats import equality_ids
 from glyphaudit.metrics.rows import Array, Floats
 
 RUNNERS_UP = 5
@@ -75,7 +75,7 @@ class Screen:
     @cached_property
     def _different(self) -> tuple[Array, Array]:
         """The positions and features of the different images: a repeated image must not be its own runner-up."""
-        chosen = np.unique(equality_ids(self._joined()), return_index=True)[1]
+        chosen = np.unique(Points.of(self._joined()).first_copies)
         if len(chosen) <= RUNNERS_UP:
             raise Inconclusive(f"The copy detector needs {RUNNERS_UP + 1} different train images, not {len(chosen)}.")
         return chosen, np.concatenate([self._features.of(cohort, self.space) for cohort in self.sets])[chosen]

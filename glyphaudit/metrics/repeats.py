@@ -1,18 +1,10 @@
-"""How often samples repeat exactly."""
-
-import hashlib
+"""How often samples repeat exactly. One number per image, shared by equal images, may stand for the images."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from glyphaudit.metrics.rows import Array, flat, require_rows
-
-
-def equality_ids(images: Array) -> NDArray[np.int64]:
-    """One number per image, shared by equal images. `distinct` and `unique` accept these in place of the images."""
-    ids: dict[bytes, int] = {}
-    digests = (hashlib.sha256((row + 0).tobytes()).digest() for row in flat(images))  # + 0 turns -0.0 into 0.0
-    return np.array([ids.setdefault(digest, len(ids)) for digest in digests], np.int64)
+from glyphaudit.metrics.kernel import Points
+from glyphaudit.metrics.rows import Array, require_rows
 
 
 def distinct(*, generated: Array) -> float:
@@ -29,4 +21,4 @@ def unique(*, generated: Array) -> float:
 
 
 def _copies(generated: Array) -> NDArray[np.intp]:
-    return np.unique(generated if np.ndim(generated) == 1 else equality_ids(generated), return_counts=True)[1]
+    return np.unique(generated if np.ndim(generated) == 1 else Points.of(generated).first_copies, return_counts=True)[1]

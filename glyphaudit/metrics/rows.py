@@ -2,16 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from glyphaudit.errors import InputError
 from glyphaudit.metrics.kernel import spans
-
-Array = NDArray[Any]
-Floats = NDArray[np.float64]
+from glyphaudit.metrics.kernel.points import Array as Array
+from glyphaudit.metrics.kernel.points import Floats as Floats
 
 BLOCK_VALUES = 1 << 22
 

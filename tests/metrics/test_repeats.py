@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from glyphaudit.metrics import distinct, unique
-from glyphaudit.metrics.repeats import equality_ids
+from glyphaudit.metrics.kernel import Points
 
 
 def test_worked_value():
@@ -15,7 +15,7 @@ def test_worked_value():
 def test_agrees_with_counting_pairs():
     images = np.random.default_rng(0).integers(0, 2, (40, 1, 2, 2), np.uint8)
     expected = np.mean([(a != b).any() for a, b in combinations(images, 2)])
-    for generated in images, equality_ids(images):
+    for generated in images, Points.of(images).first_copies:
         assert distinct(generated=generated) == pytest.approx(expected)
         assert unique(generated=generated) == len(np.unique(images, axis=0)) / 40
 
