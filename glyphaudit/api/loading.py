@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from glyphaudit.data.read import Decoded
 
 
+DecodedFiles = dict[tuple[str, Reading], "Verified[Decoded]"]  # by the file's digest and how it was read
+
+
 def describe_images(
     folder: LedgerFolder,
     file: FileRef,
@@ -61,7 +64,7 @@ def label_values(labels: "Texts") -> Any:
 class Loader:
     def __init__(self, workspace: Workspace, history: History) -> None:
         self._workspace, self._history = workspace, history
-        self._decoded: dict[tuple[str, Reading], Verified[Decoded]] = {}  # splits often share one file
+        self._decoded: DecodedFiles = {}  # splits often share one file
 
     def file(self, file: FileRef) -> Verified[Snapshot]:
         return read_verified(self._workspace.folder, self._history, file)
@@ -71,8 +74,9 @@ class Loader:
 
     def held(self, images: Images) -> "Held":
         """Verified bytes that are not yet decoded. For a test split, this much is not a touch."""
-        known = self._decoded.get((images.file.sha256, images.reading))
-        return Held(self, images, known or self.file(images.file), self.file(images.labels) if images.labels else None)
+        source = self._decoded.get((images.file.sha256, images.reading)) or self.file(images.file)
+        labels = self.file(images.labels) if images.labels else None
+        return Held(images, self._workspace.images.manifest(images.manifest), source, labels, self._decoded)
 
     def tensors(self, file: FileRef) -> dict[str, Any]:
         from glyphaudit.data.weights import read_weights
@@ -82,10 +86,15 @@ class Loader:
 
 class Held:
     def __init__(
-        self, loader: Loader, images: Images, source: "Verified[Any]", labels: Verified[Snapshot] | None
+        self,
+        images: Images,
+        manifest: ImageManifest,
+        source: "Verified[Any]",
+        labels: Verified[Snapshot] | None,
+        decoded: DecodedFiles,
     ) -> None:
-        self._loader, self._images, self._source, self._labels = loader, images, source, labels
-        self._manifest = loader._workspace.images.manifest(images.manifest)
+        self._images, self._manifest, self._source, self._labels = images, manifest, source, labels
+        self._decoded = decoded
 
     def decode(self) -> "Verified[ImageSet]":
         from glyphaudit.data.read import read_images
@@ -94,7 +103,7 @@ class Held:
         if isinstance(decoded.value, Snapshot):
             decoded = decoded.derive(lambda data: read_images(data, images.reading), how=digest_of(images.reading))
             if images.shares_file:
-                self._loader._decoded[images.file.sha256, images.reading] = decoded
+                self._decoded[images.file.sha256, images.reading] = decoded
         return decoded.derive(self._select, *filter(None, [self._labels]), how=images.manifest)
 
     def _select(self, decoded: "Decoded") -> "ImageSet":

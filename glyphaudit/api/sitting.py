@@ -30,7 +30,7 @@ class Sitting:
         earlier_training: Sequence[Images],
         cache: Cache | None,
     ) -> None:
-        self.splits, self.split, self.contract, self.earlier_training = splits, split, contract, list(earlier_training)
+        self._split, self.earlier_training = split, list(earlier_training)
         self._known: dict[SplitName, Verified[ImageSet]] = {
             name: loader.images(images) for name, images in splits.items() if name != "test"
         }
@@ -52,7 +52,7 @@ class Sitting:
 
     def run(self) -> Outcome:
         """On test, this is the touch."""
-        return self.engine.run(self.split, self._test.decode() if self._test else self._known[self.split])
+        return self.engine.run(self._split, self._test.decode() if self._test else self._known[self._split])
 
 
 def splits_to_read(dataset: Dataset, split: SplitName) -> dict[SplitName, Images]:
