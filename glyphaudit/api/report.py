@@ -1,4 +1,4 @@
-"""Writing the HTML audit, and checking one against its ledger."""
+"""Writing the HTML audit."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -10,24 +10,20 @@ from glyphaudit.api.loading import Loader
 from glyphaudit.api.touches import judge
 from glyphaudit.api.verify import Verification, verify
 from glyphaudit.api.workspace import Workspace
-from glyphaudit.errors import InputError, Refused
+from glyphaudit.errors import Refused
 from glyphaudit.progress import stage
 from glyphaudit.records.files import Images
-from glyphaudit.records.findings import Finding, Invalid, counted
+from glyphaudit.records.findings import Finding
 from glyphaudit.records.history import History
-from glyphaudit.store.disk import read_regular
 from glyphaudit.store.listing import PathLike
 from glyphaudit.store.memory import Memory
 from glyphaudit.store.outputs import require_free, writing
-from glyphaudit.version import VERSION
 
 if TYPE_CHECKING:
     from glyphaudit.data.images import ImageSet
     from glyphaudit.report.audit import Audit
     from glyphaudit.report.options import Options
     from glyphaudit.store.verified import Verified
-
-MAX_PAGE_BYTES = 256 * 2**20
 
 
 @dataclass(frozen=True)
@@ -69,7 +65,7 @@ def write_report(
     verification = verify(workspace, records_only=records_only, recompute=recompute)
     if verification.ok:
         audit = audit_of(workspace, verification, names, images)
-        page, broken = page_of(workspace, audit), audit.broken_rules + _broken_since(workspace, verification, audit)
+        page, broken = page_of(workspace, audit), audit.broken_rules + broken_since(workspace, verification, audit)
     else:
         page, broken = render_failure(_without_local_paths(verification)), []
     with writing(path) as file:
@@ -90,12 +86,12 @@ def audit_of(
         names=[names] if isinstance(names, str) else list(names),
         images=images,
         images_at_hand=bool(images) or not verification.records_only,
-        records_only=_lacks_files(verification),
+        records_only=lacks_files(verification),
         recomputed={record: sorted(keys) for record, keys in sorted(verification.recomputed.items()) if keys},
         custodians=sorted(workspace.custodians.intersection(custodians_of(history).values())),
         rolled_back=bool(Memory().rollbacks(verification.whole)),
     )
-    return _as_of(workspace, history, options)
+    return audit_as_of(workspace, history, options)
 
 
 def page_of(workspace: Workspace, audit: "Audit") -> str:
@@ -118,33 +114,7 @@ def page_of(workspace: Workspace, audit: "Audit") -> str:
     return page
 
 
-def check_report(workspace: Workspace, verification: Verification, path: PathLike) -> list[Finding]:
-    """Make the page again as of the record that it names, and compare. Remarks go to `verification.notes`."""
-    from glyphaudit.report.options import Options, version_of
-
-    try:
-        page = read_regular(Path(path).expanduser(), MAX_PAGE_BYTES).decode(errors="surrogateescape")
-    except (OSError, Invalid) as error:
-        raise InputError(f"{path} cannot be read ({getattr(error, 'strerror', error)}). Check the path.") from None
-    if (version := version_of(page)) not in (None, VERSION):
-        cause = f"it says that glyphaudit {version} made it. Use that version in place of {VERSION}"
-        return [Finding("report-unchecked", f"{path} cannot be checked: {cause}.")]
-    history, options = verification.history, Options.of_page(page)
-    if not options:
-        return [Finding("report-changed", f"{path} is not a report of a verified ledger, or it was edited.")]
-    if options.head not in history:
-        cause = f"it is as of record {options.head}, which is not among the records that verified and that you trust"
-        return [Finding("report-unchecked", f"{path} cannot be checked: {cause}.")]
-    audit = _as_of(workspace, history, options)
-    findings = _compare(workspace, verification, audit, page)
-    findings += [Finding("report-unconfirmed", claim) for claim in _unconfirmed(workspace, verification, options)]
-    if later := len(verification.whole) - len(audit.history):
-        verification.notes.append(f"{path} does not cover the ledger's {counted(later, 'later record')}.")
-        verification.notes += [f"Since it was made: {each}" for each in _broken_since(workspace, verification, audit)]
-    return [replace(finding, message=f"{path}: {finding.message}") for finding in findings]
-
-
-def _as_of(workspace: Workspace, history: History, options: "Options") -> "Audit":
+def audit_as_of(workspace: Workspace, history: History, options: "Options") -> "Audit":
     from glyphaudit.report.audit import Audit
 
     history, stated = history.up_to([options.head]), copy(workspace)
@@ -152,57 +122,13 @@ def _as_of(workspace: Workspace, history: History, options: "Options") -> "Audit
     return Audit(history, workspace.images, judge(stated, history), options)
 
 
-def _compare(workspace: Workspace, verification: Verification, audit: "Audit", page: str) -> list[Finding]:
-    from glyphaudit.report.difference import compare_pages
-    from glyphaudit.report.page import render_page
-    from glyphaudit.report.pictures import Pictures
-
-    try:
-        with stage("Checking the report"):
-            pictures = Pictures(None if verification.records_only else Loader(workspace, audit.history).images)
-            found = compare_pages(page, render_page(audit, pictures))
-    except InputError as error:
-        return [Finding("report-changed", f"The ledger gives no such page. {error}")]
-    if found.text:
-        return [Finding("report-changed", f"It was edited: {found.text}.")]
-    findings, matching = [], "Its text and figures match the ledger"
-    if found.charts:
-        cause = "It was edited, or another version of matplotlib drew it differently."
-        findings.append(Finding("report-changed", f"{matching}, but not {found.charts} of its charts. {cause}"))
-    if found.images:
-        findings.append(Finding("report-changed", f"{matching}, but not {found.images} of its images. It was edited."))
-    if _lacks_files(verification) and not audit.options.records_only:
-        verification.notes.append("The report says that its maker checked the files. That was not confirmed.")
-    if unchecked := found.unchecked_images:
-        message = f"{counted(unchecked, 'image')} of the report could not be checked without the data."
-        if _lacks_files(verification):
-            verification.notes.append(message)
-        else:
-            advice = "Find the files with --map, or check the rest with --records-only."
-            findings.append(Finding("report-unchecked", f"{matching}, but {message} {advice}"))
-    return findings
-
-
-def _unconfirmed(workspace: Workspace, verification: Verification, options: "Options") -> list[str]:
-    """What the page's options claim, beyond what this verifier found."""
-    claims = []
-    if any(not set(keys) <= verification.recomputed.get(record, set()) for record, keys in options.recomputed.items()):
-        claims.append("It calls figures recomputed that this run did not recompute. Pass --recompute, with the data.")
-    if strangers := sorted(set(options.custodians) - workspace.custodians):
-        advice = "If you know that to be the custodian's key, pass it with --custodian."
-        claims.append(f"It takes {', '.join(strangers)} for a custodian. {advice}")
-    if not options.rolled_back and Memory().rollbacks(verification.whole):
-        claims.append("It does not show that an access which this user remembers has gone from the ledger.")
-    return claims
-
-
-def _lacks_files(verification: Verification) -> bool:
+def lacks_files(verification: Verification) -> bool:
     """Whether it checked none, or passed over some that a bundle leaves out."""
     excused = (each.finding and each.finding not in verification.findings for each in verification.files)
     return verification.records_only or any(excused)
 
 
-def _broken_since(workspace: Workspace, verification: Verification, audit: "Audit") -> list[Finding]:
+def broken_since(workspace: Workspace, verification: Verification, audit: "Audit") -> list[Finding]:
     """Records after a page's own, trusted or not, can count against the author."""
     if len(verification.whole) == len(audit.history):
         return []

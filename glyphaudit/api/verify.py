@@ -85,7 +85,7 @@ def verify(
             workspace, verification, [record for record in concerned if record.id in verification.history]
         )
     if report is not None and verification.history:
-        from glyphaudit.api.report import check_report
+        from glyphaudit.api.report_check import check_report
 
         verification.findings += check_report(workspace, verification, report)
     return verification
