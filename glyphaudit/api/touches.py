@@ -6,6 +6,7 @@ from typing import Any
 from glyphaudit.api.verify import verify_records
 from glyphaudit.api.workspace import Workspace
 from glyphaudit.records.custody import Answer
+from glyphaudit.progress import stage
 from glyphaudit.records.findings import Finding
 from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Dataset, Evaluate
@@ -121,4 +122,5 @@ def judge(workspace: Workspace, history: History, dataset: str | None = None) ->
         # An earlier record of the name keeps its faults, though its test split was another.
         chosen = [each for each in chosen if each is named or each.name == dataset]
         chosen += [named] if "test" in named.body.splits and not chosen else []
-    return [judge_dataset(history, workspace.images, each) for each in chosen] + answered
+    with stage("Counting touches"):
+        return [judge_dataset(history, workspace.images, each) for each in chosen] + answered

@@ -75,6 +75,11 @@ class Plan(Model):
         """What the samples are scored or calibrated against."""
         return [split for name, split in self.splits.items() if name in (self.split, "val")]
 
+    @property
+    def content_key(self) -> object:
+        """Equal for a plan and its replays."""
+        return tuple(self._content().values())
+
     def replays(self, earlier: "Plan") -> bool:
         """Whether this can reveal nothing that `earlier` could not."""
         return not self.differences(earlier)
@@ -98,12 +103,12 @@ class Plan(Model):
             "contract": self.contract_sha256,
             "split": self.split,
             "data": (
-                {name: _images_content(split) for name, split in self.splits.items()},
-                set(map(_images_content, self.earlier_training)),
+                frozenset((name, _images_content(split)) for name, split in self.splits.items()),
+                frozenset(map(_images_content, self.earlier_training)),
             ),
-            "samples or weights": set(map(_candidate_content, self.candidates)),
-            "networks": self.networks,
-            "metric versions": self.metric_versions,
+            "samples or weights": frozenset(map(_candidate_content, self.candidates)),
+            "networks": frozenset(self.networks.items()),
+            "metric versions": frozenset(self.metric_versions.items()),
         }
 
 

@@ -25,7 +25,8 @@ from glyphaudit.records.record import Record, parse_record
 B = TypeVar("B", bound=Body)
 MAX_RECORDS = 100_000
 MAX_LEDGER_BYTES = 2**30  # of all records, which are held in memory
-MAX_OF_KIND = {"key": 1_000, "merge": 2_000}  # rules compare each of these with much else
+# The rules compare each of these with every other.
+MAX_OF_KIND = {"key": 1_000, "dataset": 1_000, "merge": 2_000, "access": 10_000}
 SIGNATURES_PER_TASK = 256
 _NOBODY = Grants()
 
@@ -41,6 +42,7 @@ class History:
         self._index: dict[str, int] = {}
         self._beside: dict[str, int] = {}  # a bit for each lower index that is no ancestor: 0 in a single chain
         self._kinds = Counter[str]()
+        self._of_kind: dict[type, tuple[int, list[Record[Any]]]] = {}  # as of that many records
         self._explained: set[str] = set()  # how the ids of rejected records start
         self.size = 0  # in stored bytes
 
@@ -218,7 +220,11 @@ class History:
         return index < self._index[later] and not self._beside[later] >> index & 1
 
     def of_kind(self, kind: type[B]) -> list[Record[B]]:
-        return [record for record in self._records.values() if isinstance(record.body, kind)]
+        size, found = self._of_kind.get(kind, (0, []))
+        if size != len(self._records):
+            found = [record for record in self._records.values() if isinstance(record.body, kind)]
+            self._of_kind[kind] = len(self._records), found
+        return list(found)
 
     def up_to(self, record_ids: Iterable[str]) -> "History":
         """The ledger as of these records: they and their ancestors."""

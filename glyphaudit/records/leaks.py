@@ -34,7 +34,7 @@ def _leaks_of_test(
     history: History, images: ImageIndex, dataset: Record[Dataset], into: list[Record[Dataset]]
 ) -> tuple[list[Finding], list[str]]:
     test, tolerance = dataset.body.splits["test"], tolerance_for(history, dataset)
-    groupings = [each.body for each in history.of_kind(Dataset)]
+    groupings = [each.body for each in history.of_kind(Dataset) if each.body.grouped]
     # A dataset that was recorded again before any use is no longer a leak.
     in_use = {dataset.id, *(each.id for each in current_datasets(history))}
     in_use.update(used or "" for record in history for used in _datasets_used(record.body))

@@ -37,4 +37,6 @@ class ImageManifest(Model):
             raise ValueError("it lists no image")
         if any(column is not None and len(column) != len(self.digests) for column in (self.rows, self.groups)):
             raise ValueError("its columns differ in length")
+        if self.rows and len(set(self.rows)) < len(self.rows):  # one image could be made to fill the disk
+            raise ValueError("it names a row twice")
         return self

@@ -78,9 +78,9 @@ def datasets_to_judge(history: History, images: ImageIndex) -> list[Record[Datas
         if each.id in evaluated
     }
     chosen = [each for each in candidates if each in distinct.values()]
+    holds = {each.id: is_test_of(history, images, each) for each in candidates}
     for dataset in candidates:
-        test = dataset.body.splits["test"]
-        if not any(is_test_of(history, images, other)(test) for other in chosen):
+        if not any(holds[other.id](dataset.body.splits["test"]) for other in chosen):
             chosen.append(dataset)
     return chosen
 
@@ -141,9 +141,9 @@ def _check_count(history: History, use: TestSplitUse) -> None:
     notes = []
     for index, touch in enumerate(use.touches):
         body = touch.record.body
-        if earlier := [other for other in use.touches[:index] if other.is_known_to(touch.participant)]:
+        if earlier := next((other for other in use.touches[:index] if other.is_known_to(touch.participant)), None):
             reason = f" The reason given: {body.again!r}." if isinstance(body, Access) and body.again else ""
-            message = f"{split} was touched again by {touch.record}, after {earlier[0].record}.{reason}"
+            message = f"{split} was touched again by {touch.record}, after {earlier.record}.{reason}"
             use.findings.append(Finding("touched-again", message))
         elif not touch.plan or touch.plan.split != "test":
             message = f"{split} was used under another split's name by {touch.record}, so it helped to choose a model."

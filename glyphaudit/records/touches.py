@@ -99,12 +99,15 @@ def count_touches(history: History, images: ImageIndex, dataset: Record[Dataset]
 
 def fold_replays(uses: list[Record[Body]]) -> list[Touch]:
     touches: list[Touch] = []
+    by_content: dict[object, list[Touch]] = {}  # only these can be replays of each other
     for record in uses:
         plan = Touch(record).plan
-        if first := next((touch for touch in touches if plan and touch.is_replayed_by(plan)), None):
+        alike = by_content.setdefault(plan and plan.content_key, [])
+        if first := next((touch for touch in alike if plan and touch.is_replayed_by(plan)), None):
             first.replays.append(record)
         else:
             touches.append(Touch(record))
+            alike += touches[-1:] if plan else []
     return touches
 
 

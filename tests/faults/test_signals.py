@@ -17,6 +17,14 @@ from tests import forging
 ROUNDS = 12
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_is_heard():
+    """A background job ignores it, and so would its children."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
 def keep_writing(tell):
     def run(engine, split, images, run=Engine.run):
         tell("touched")

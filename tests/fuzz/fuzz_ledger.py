@@ -49,7 +49,7 @@ from tests.users import User, digit_labels, digits
 
 CPU_SECONDS_PER_INPUT = 20
 MEMORY_BYTES = 3 << 30
-CHANGES_PER_LEDGER = 12
+TRIALS_PER_LEDGER = 30
 TEXTS = [
     "",
     " ",
@@ -179,9 +179,14 @@ def other_value(value, generator):
 
 def change(predicates, generator):
     """One value, and its copies in other records, which would otherwise give the change away."""
-    weights = [len(list(nodes(predicate))) ** 0.7 for predicate in predicates]
-    container, key = generator.choice(list(nodes(generator.choices(predicates, weights)[0])))
-    value, original = other_value(container[key], generator), copy.deepcopy(container)
+    weights = [len(json.dumps(predicate)) for predicate in predicates]
+    places = list(nodes(generator.choices(predicates, weights)[0]))
+    alike = Counter(key for _, key in places)  # or the many figures would get nearly all the changes
+    [(container, key)] = generator.choices(places, [alike[key] ** -0.7 for _, key in places])
+    value, original = (
+        other_value(container[key], generator),
+        dict(container) if isinstance(container, dict) else [*container],
+    )
     for twin in [c for predicate in predicates for c, k in nodes(predicate) if k == key and c == original]:
         twin[key] = copy.deepcopy(value)
     return f"{key} = {value!r:.60}"
@@ -215,10 +220,10 @@ def changed_contents(user, generator):
     originals = [forging.statement(path)["predicate"] for path in paths]
     while True:
         predicates, changes, sound = originals, [], None
-        for _ in range(3 * CHANGES_PER_LEDGER):
+        for _ in range(TRIALS_PER_LEDGER):
             trial, history = json.loads(json.dumps(predicates)), History()
             changed = change(trial, generator)
-            if len(changes) < CHANGES_PER_LEDGER and (stored := sign_again(trial, ids, signer)):
+            if stored := sign_again(trial, ids, signer):
                 yield changed, partial(history.extend, stored), lambda path, t=trial: path.write_text(json.dumps(t))
                 if len(history) == len(paths) and not history.findings and len(history.tips) == 1:
                     predicates, changes, sound = trial, [*changes, changed], history
