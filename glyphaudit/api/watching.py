@@ -1,4 +1,4 @@
-"""The recording side of the hook on file opens: what to look out for, and what was seen."""
+"""The recording side of the hook on file opens: switching it on, and what it saw."""
 
 import json
 import os
@@ -9,21 +9,18 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from glyphaudit.api.hook import glyphaudit_watch
 from glyphaudit.api.hook.earlier import earlier_reads
+from glyphaudit.api.watched_files import files_of_test, real_paths
 from glyphaudit.api.workspace import Workspace
 from glyphaudit.errors import GlyphauditError
 from glyphaudit.records.files import FileRef
 from glyphaudit.records.history import History
-from glyphaudit.records.kinds import Dataset
 from glyphaudit.records.provenance import Opening, Watch
-from glyphaudit.records.touches import protected, reached_by
-from glyphaudit.store.comparison import member_path
 from glyphaudit.store.listing import fixed_part
 from glyphaudit.store.places import within
 
@@ -44,8 +41,7 @@ class Watcher:
         on_read: Callable[[Opening], object],
     ) -> None:
         self._workspace, self._on_read = workspace, on_read
-        self._real_folder = cache(os.path.realpath)
-        self._tests = self._test_files(history)
+        self._tests = files_of_test(workspace, history)
         # A split among the artifacts was saved from a program's memory, so its real source is unknown.
         saved = os.path.realpath(workspace.folder.artifacts)
         self._guarded = sorted({each for path, held in self._tests.items() if not within(path, saved) for each in held})
@@ -53,7 +49,7 @@ class Watcher:
         self._in_this_process = False
         roles = defaultdict(list)
         for role, file in inputs.items():
-            for path in self._real_paths(file):
+            for path in real_paths(workspace.folder, file):
                 roles[path].append(role)
         written = [os.path.realpath(fixed_part(pattern)) for pattern in outputs]
         self.folder = tempfile.mkdtemp(prefix="glyphaudit-watch-")
@@ -151,36 +147,6 @@ class Watcher:
                     self._first_files.setdefault(key, event["file"])
             else:
                 self._events.append(event)
-
-    def _test_files(self, history: History) -> dict[str, list[str]]:
-        """Files that hold nothing but test images, by real path, with the splits that they hold."""
-        holders: dict[str, tuple[str, list[str]]] = {}  # the file's digest too: a path may be reused for other images
-        still_test = {dataset.body.splits["test"].manifest for dataset in protected(history)}
-        for dataset in history.of_kind(Dataset):
-            splits, val = dataset.body.splits, dataset.body.splits.get("val")
-            held_back = {"test", "val"} if val and reached_by(history, self._workspace.images, [val]) else {"test"}
-            still_test |= {val.manifest} if val and "val" in held_back else set()
-            paths = {name: self._real_paths(split.file) for name, split in splits.items()}
-            allowed = {path for name in splits.keys() - held_back for path in paths[name]}
-            for name, split in splits.items():
-                for path, digest in paths[name].items():
-                    if holders.get(path, ("",))[0] != digest:
-                        holders[path] = digest, []
-                    if path in allowed:  # as when a former test file is now train or val
-                        holders[path] = digest, [each for each in holders[path][1] if each in still_test]
-                    elif not split.shares_file and os.path.exists(path):
-                        holders[path][1].append(split.manifest)
-        return {path: sorted(set(manifests)) for path, (_, manifests) in holders.items() if manifests}
-
-    def _real_paths(self, file: FileRef) -> dict[str, str]:
-        """Each member's digest, by its path without links."""
-        folder, paths = self._workspace.folder, {}
-        location = folder.places.locate(file)
-        for member, (_, digest) in folder.manifests.members(file).items():
-            parent, name = os.path.split(path := member_path(location, member))
-            real = os.path.realpath(path) if os.path.islink(path) else os.path.join(self._real_folder(parent), name)
-            paths[real] = digest
-        return paths
 
 
 def _has_workers() -> bool:
