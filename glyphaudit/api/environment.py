@@ -11,13 +11,14 @@ from glyphaudit.api.hook.glyphaudit_watch import device_in_use, interpreter
 from glyphaudit.records.provenance import Cost, Software
 
 GIT_TIMEOUT_SECONDS = 20
+GitState = tuple[str | None, bool | None]  # the commit, and whether the tree is dirty
 
 
 def own_software(ledger: str) -> Software:
     return software_of(interpreter(), git_state(ledger))
 
 
-def software_of(reported: dict[str, Any] | None, git: tuple[str | None, bool | None]) -> Software:
+def software_of(reported: dict[str, Any] | None, git: GitState) -> Software:
     """`reported` is what a step's own interpreter said of itself."""
     return Software(
         python=reported and reported["python"],
@@ -38,7 +39,7 @@ def _packages(search_path: Iterable[str]) -> dict[str, str]:
     return dict(sorted(packages.items()))
 
 
-def git_state(ledger: str) -> tuple[str | None, bool | None]:
+def git_state(ledger: str) -> GitState:
     """The working directory's commit, and whether a tracked file outside the ledger differs from it."""
     import subprocess
 

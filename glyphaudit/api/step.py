@@ -111,7 +111,7 @@ class Step(ABC, Generic[B]):
 
     def start(self) -> Self:
         """Begin the step in this process. For notebooks, where a `with` block cannot span cells."""
-        self._begin(keep_values=False, command=None).watch_this_process()
+        self._begin(keep_values=False, command=None).watcher.watch_this_process()
         return self
 
     def finish(self) -> Record[B] | None:
@@ -151,16 +151,18 @@ class Step(ABC, Generic[B]):
         require_unchanged(self.workspace.folder, self._history, self._inputs)
 
     def _begin(self, keep_values: bool, command: list[str] | None) -> "Observer":
+        from glyphaudit.api.environment import git_state
         from glyphaudit.api.observer import Observer
+        from glyphaudit.api.watching import Watcher
 
         self._channel = ranks.Channel(f"{self.kind}/{self.name}")
         self._start_id = self._channel.on_leader("start", lambda: self._write_start(keep_values, command))
         if not ranks.is_leader():
             self._history = self.workspace.writable_history()
             self._resolve(self._history)
-        self._observer = Observer(
-            self.workspace, self._history, self._expected, self._outputs, self._block_test, self._note
-        )
+        git = git_state(self.workspace.folder.places.root)
+        watcher = Watcher(self.workspace, self._history, self._expected, self._outputs, self._block_test, self._note)
+        self._observer = Observer(watcher, git)
         self._channel.count("joined", add=not ranks.is_leader())
         return self._observer
 

@@ -66,15 +66,17 @@ class Watcher:
         self._thread.start()
 
     @property
-    def variables(self) -> dict[str, str]:
+    def _variables(self) -> dict[str, str]:
         """What a new Python process needs, at the front of these lists, to report here."""
         return {"PYTHONPATH": os.path.dirname(glyphaudit_watch.__file__), glyphaudit_watch.VARIABLE: self.folder}
 
     def environment(self) -> dict[str, str]:
-        return {k: os.pathsep.join(filter(None, [ours, os.environ.get(k)])) for k, ours in self.variables.items()}
+        return {k: os.pathsep.join(filter(None, [ours, os.environ.get(k)])) for k, ours in self._variables.items()}
 
     def watch_this_process(self) -> None:
+        """And, through the environment, the workers that it spawns."""
         self._in_this_process = True
+        os.environ.update(self.environment())
         for path, caller in islice(earlier_reads(self._tests), 1):
             self._gaps.append(f"{caller} had opened {self._workspace.folder.places.hint(path)} before the step began")
         if _has_workers():
@@ -90,6 +92,8 @@ class Watcher:
                     Path(self.folder, key[0]).touch()  # the reader waits for this
 
     def close(self) -> None:
+        if self._in_this_process:
+            self._unwatch_this_process()
         self._closed.set()
         self._thread.join()
         self._read_events()
@@ -123,6 +127,15 @@ class Watcher:
         reads_first = sorted(self._openings, key=lambda key: key[2] != "read")
         openings = [self._opening(key) for key in reads_first[:MAX_OPENINGS]]
         return Watch(guarded=self._guarded, openings=openings, gaps=self._gaps)
+
+    def _unwatch_this_process(self) -> None:
+        glyphaudit_watch.stop(self.folder)
+        for name, ours in self._variables.items():  # ours alone: steps may overlap, and the user may have added some
+            entries = os.environ.pop(name, "").split(os.pathsep)
+            if ours in entries:
+                entries.remove(ours)
+            if any(entries):
+                os.environ[name] = os.pathsep.join(entries)
 
     def _of(self, kind: str) -> list[dict[str, Any]]:
         return [event for event in self._events if event["event"] == kind]
