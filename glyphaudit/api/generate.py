@@ -1,13 +1,12 @@
 """Recording a set of samples."""
 
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Any
 
 from glyphaudit.api import ranks
 from glyphaudit.api.fields import reading_of
 from glyphaudit.api.loading import Loader, describe_images
-from glyphaudit.api.saving import Batches
+from glyphaudit.api.saving import Batches, absolute
 from glyphaudit.api.step import Step
 from glyphaudit.api.workspace import Several, Workspace
 from glyphaudit.errors import InputError, Refused
@@ -66,7 +65,7 @@ class GenerateStep(Step[Generate]):
             return
         if self._batches is None:
             self._batches = Batches(self.workspace, path)
-        elif path and Path(path).absolute() != self._batches.path:
+        elif path and absolute(path) != self._batches.path:
             raise InputError(f"Step {self.name!r} saves one set of samples, in one file. Give every batch one name.")
         self._batches.add(images if labels is None else (images, labels))
 

@@ -24,12 +24,16 @@ MAX_ARCHITECTURE = 4000
 TORCH_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin")
 
 
+def absolute(path: PathLike) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
 def save_file(
     workspace: Workspace, path: PathLike | None, suffix: str, write: Callable[[IO[bytes]], T]
 ) -> tuple[Path, T]:
     """Without a path it goes among the artifacts. It goes beside a file that must be kept, so that neither is lost."""
     folder = workspace.folder
-    target = Path(os.path.abspath(os.path.expanduser(path))) if path else None
+    target = absolute(path) if path else None
     if target and target.suffix.lower() != suffix:  # refusing the name now would lose the work
         target = target.with_name(target.name + suffix)
         announce(f"{path} is saved as {target}, since that is its format.")
@@ -94,7 +98,7 @@ class Batches:
 
     def __init__(self, workspace: Workspace, path: PathLike | None) -> None:
         self._workspace = workspace
-        self.path = Path(path).expanduser().absolute() if path else None
+        self.path = absolute(path) if path else None
         self.first: tuple[Path, Path | None] | None = None
         self._later: IO[bytes] | None = None
         self._labels: list[Any] = []  # of each later batch

@@ -1,7 +1,6 @@
 """Recording a training run."""
 
 import math
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -10,7 +9,7 @@ from glyphaudit.api import ranks
 from glyphaudit.api.fields import text_of
 from glyphaudit.api.killed import record_killed
 from glyphaudit.api.loading import Loader, label_values
-from glyphaudit.api.saving import discard_artifact, save_weights
+from glyphaudit.api.saving import absolute, discard_artifact, save_weights
 from glyphaudit.api.step import Step
 from glyphaudit.api.step_files import earlier_samples, untouched
 from glyphaudit.api.workspace import Several, Workspace
@@ -109,7 +108,7 @@ class TrainStep(Step[Train]):
         saved, architecture = save_weights(self.workspace, model, path)
         self.architecture = self.architecture or architecture
         # A second save under one name takes the place of the first, wherever that had to go.
-        name = os.path.abspath(path) if path else ""
+        name = str(absolute(path)) if path else ""
         if earlier := self._saved.get(name):
             self._outputs.remove(earlier)
             if not path and earlier != str(saved):

@@ -120,6 +120,15 @@ def test_batches_make_one_set(project, form):
     project("verify")
 
 
+def test_batches_may_be_saved_under_the_home_folder(project, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(project.folder))
+    with Ledger.open().generate("t", model="m") as run:
+        for batch in np.array_split(digits("samples"), 2):
+            run.save(batch, "~/t.npy")
+    assert np.array_equal(np.load("t.npy"), digits("samples"))
+
+
 def test_arrays_and_datasets_are_recorded_like_files(ledger):
     pairs = torch.utils.data.TensorDataset(torch.from_numpy(digits("train")) / 255, torch.tensor(digit_labels("train")))
     given = {"train": pairs, "val": digits("val")[:, 0], "test": list(torch.from_numpy(digits("test")))}
