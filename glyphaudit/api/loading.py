@@ -56,9 +56,10 @@ def describe_images(
 
 
 def label_values(labels: "Texts") -> Any:
-    """Integers where they all are, as a training script expects."""
-    numeric = all(label.removeprefix("-").isdecimal() and len(label) < 18 for label in set(labels.tolist()))
-    return labels.astype("int64") if numeric else labels
+    """Integers where they all are, as a training script expects, unless that would join classes such as 07 and 7."""
+    classes = set(labels.tolist())
+    numeric = all(label.removeprefix("-").isdecimal() and len(label) < 18 for label in classes)
+    return labels.astype("int64") if numeric and len(set(map(int, classes))) == len(classes) else labels
 
 
 class Loader:

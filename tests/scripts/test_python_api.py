@@ -129,6 +129,14 @@ def test_batches_may_be_saved_under_the_home_folder(project, monkeypatch):
     assert np.array_equal(np.load("t.npy"), digits("samples"))
 
 
+@pytest.mark.parametrize(("given", "expected"), [(["07", "8"], [7, 8]), (["07", "7"], ["07", "7"])])
+def test_labels_are_integers_unless_that_joins_classes(ledger, given, expected):
+    ledger.dataset("coded", train=digits("train")[:40], train_labels=given * 20)
+    with ledger.train("m", dataset="coded") as run:
+        assert run.labels("train").tolist() == expected * 20
+        run.save(Gaussian())
+
+
 def test_arrays_and_datasets_are_recorded_like_files(ledger):
     pairs = torch.utils.data.TensorDataset(torch.from_numpy(digits("train")) / 255, torch.tensor(digit_labels("train")))
     given = {"train": pairs, "val": digits("val")[:, 0], "test": list(torch.from_numpy(digits("test")))}
