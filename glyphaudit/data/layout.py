@@ -24,8 +24,7 @@ def find_layout(name: str, batches: list[Array]) -> Layout:
             "Save it as N x C x H x W or N x H x W x C."
         )
     if len(shape) == 3:
-        channels_last = shape[2] in (1, 3) or shape[1] > shape[2] == 4
-        if channels_last or all(len(batch) == 3 for batch in batches):
+        if ends_in_channels(shape) or all(len(batch) == 3 for batch in batches):
             raise InputError(
                 f"{problem} looks like one image, or one grid of samples, with its channels. Save all the images as "
                 f"one N x C x H x W array; if these are grey images of {shape_text(shape[1:])}, pass --layout NHW."
@@ -42,6 +41,11 @@ def find_layout(name: str, batches: list[Array]) -> Layout:
             "square images, pass --layout NHW if they are grey, or --layout NCHW or NHWC if they are RGB."
         )
     raise InputError(f"{problem} values is not a set of images. Save it as N x C x H x W, N x H x W x C or N x H x W.")
+
+
+def ends_in_channels(shape: tuple[int, ...]) -> bool:
+    """Whether three axes look like one H x W x C image."""
+    return shape[2] in (1, 3) or shape[1] > shape[2] == 4
 
 
 def to_nchw(name: str, array: Array, layout: Layout) -> Array:

@@ -13,6 +13,7 @@ from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from glyphaudit.data.archives import Member
 from glyphaudit.data.formats import PICTURES, unreadable
+from glyphaudit.data.images import as_bytes
 from glyphaudit.data.limits import MAX_IMAGE_PIXELS, check_decoding, check_image_size, parsing
 from glyphaudit.data.scratch import BLOCK_VALUES, Array, ViewFile, allocate, blocks
 from glyphaudit.errors import InputError
@@ -94,6 +95,12 @@ def picture_values(picture: Image.Image) -> Array:
     mode = "RGBA" if picture.has_transparency_data else "L" if picture.mode in ("1", "L") else "RGB"
     values = np.asarray(picture if picture.mode == mode else picture.convert(mode))
     return values[None] if mode == "L" else values.transpose(2, 0, 1)
+
+
+def as_picture(image: Array) -> Image.Image:
+    """From C x H x W pixels, in 8 bits."""
+    levels = as_bytes(image)
+    return Image.fromarray(levels[0] if len(levels) == 1 else levels.transpose(1, 2, 0))
 
 
 def _is_lossy(file: Member, picture: Image.Image) -> bool:

@@ -9,8 +9,9 @@ from typing import IO, Any
 import numpy as np
 
 from glyphaudit.data.arrays import shape_text, tensor_to_array
-from glyphaudit.data.images import ImageSet, Texts, as_bytes
+from glyphaudit.data.images import ImageSet, Texts
 from glyphaudit.data.labels import LABEL_TITLES, class_names, joined_labels
+from glyphaudit.data.layout import ends_in_channels
 from glyphaudit.data.scratch import Array, blocks
 from glyphaudit.errors import InputError
 from glyphaudit.progress import stage
@@ -133,7 +134,7 @@ def _looks_batched(shape: tuple[int, ...], labels: Any) -> bool:
         return len(shape) == 4
     if labels is not None and _as_array(labels).shape == shape[:1]:
         return True
-    return not (shape[0] in (1, 3) or shape[2] in (1, 3) or shape[1] > shape[2] == 4)
+    return not (shape[0] in (1, 3) or ends_in_channels(shape))
 
 
 def _classes(labels: Any, count: int, batched: bool) -> Texts | None:
@@ -148,12 +149,12 @@ def _classes(labels: Any, count: int, batched: bool) -> Texts | None:
 
 def png_files(images: ImageSet) -> Iterator[tuple[str, bytes]]:
     """Each image as a relative name and an 8-bit PNG, in a folder for its class. The digests survive."""
-    from PIL import Image
+    from glyphaudit.data.pictures import as_picture
 
     with stage("Writing PNG files", len(images)) as progress:
         for row in range(len(images)):
-            image, file = as_bytes(images.pixels[row]), io.BytesIO()
-            Image.fromarray(image[0] if len(image) == 1 else image.transpose(1, 2, 0)).save(file, "PNG")
+            file = io.BytesIO()
+            as_picture(images.pixels[row]).save(file, "PNG")
             folder = "" if images.labels is None else _folder_name(str(images.labels[row])) + "/"
             yield f"{folder}{row:0{len(str(len(images) - 1))}}.png", file.getvalue()
             progress.advance()

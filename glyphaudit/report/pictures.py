@@ -7,7 +7,8 @@ from contextlib import suppress
 
 from PIL import Image, ImageChops
 
-from glyphaudit.data.images import ImageSet, as_bytes
+from glyphaudit.data.images import ImageSet
+from glyphaudit.data.pictures import as_picture
 from glyphaudit.data.transform import apply_transform
 from glyphaudit.errors import GlyphauditError
 from glyphaudit.records.files import Images
@@ -45,8 +46,7 @@ class Pictures:
     def _draw(self, picture: Picture) -> Image.Image:
         images = self._loaded[picture.images.manifest]
         assert images
-        pixels = as_bytes(apply_transform(images.take([picture.row]), picture.transform).pixels)[0]
-        image = Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
+        image = as_picture(apply_transform(images.take([picture.row]), picture.transform).pixels[0])
         if picture.affine:
             image = image.transform(image.size, Image.Transform.AFFINE, picture.affine, Image.Resampling.BILINEAR)
         if picture.minus:
