@@ -10,8 +10,7 @@ from glyphaudit.records.record import Record
 from glyphaudit.records.results import ClassShare, Figure, PlantedFault, PlantedFaults, Question
 from glyphaudit.records.wording import amount, listed, matched_value
 from glyphaudit.report.audit import Audit
-from glyphaudit.report.remarks import seed_count
-from glyphaudit.report.selection import SampleSet, sets_of
+from glyphaudit.report.selection import SampleSet, seed_count, sets_of
 
 QUESTIONS: dict[Question, str] = {
     "likelihood": "How probable are unseen real images under the model?",

@@ -6,6 +6,7 @@ No test split is ever named here, and no image is chosen whose pixels are in one
 import heapq
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from glyphaudit.records.base import sha256
 from glyphaudit.records.contract import Transform
@@ -17,8 +18,16 @@ from glyphaudit.report.selection import SampleSet
 
 LONGEST_SIDE = 96  # larger images are reduced
 PIXEL_BUDGET = 1_500_000  # values on one page: 2 MB in base64
-# Images in a grid, suspects and missing images, from which the most that fit the budget are taken.
-COUNTS = ((32, 12, 16), (16, 6, 8), (8, 6, 8), (8, 3, 4), (4, 1, 0))
+
+
+class Counts(NamedTuple):
+    grid: int
+    suspects: int
+    missing: int
+
+
+# The first that fits the budget is taken.
+COUNTS = (Counts(32, 12, 16), Counts(16, 6, 8), Counts(8, 6, 8), Counts(8, 3, 4), Counts(4, 1, 0))
 
 
 @dataclass(frozen=True)
@@ -59,20 +68,22 @@ class Gallery:
         return self._by_seed(of, of.plan.splits["train"], of.evaluation.body.settings.transform)
 
     def suspects(self, of: SampleSet) -> list[tuple[Suspect, Triptych | None]]:
-        return [(suspect, self._triptych(of, suspect)) for suspect in of.result.evidence.suspects[: self._counts[1]]]
+        return [
+            (suspect, self._triptych(of, suspect)) for suspect in of.result.evidence.suspects[: self._counts.suspects]
+        ]
 
     def missing(self, of: SampleSet) -> list[Picture]:
         if of.plan.split == "test":
             return []
         images, transform = of.plan.splits[of.plan.split], of.evaluation.body.settings.transform
         pictures = (self._picture(images, row, transform) for row in of.result.evidence.missing_rows)
-        return [picture for picture in pictures if picture][: self._counts[2]]
+        return [picture for picture in pictures if picture][: self._counts.missing]
 
     def _by_seed(self, of: SampleSet, images: Images, transform: Transform) -> list[Picture]:
         """A hash of the contract's seed and the row orders the rows, the same under every version of every library."""
         seed = ascii(of.evaluation.body.settings.seed)
         rows = (row for row, digest in enumerate(self._digests(images)) if digest not in self._audit.test_images)
-        chosen = heapq.nsmallest(self._counts[0], rows, key=lambda row: sha256(f"{seed}/{row}".encode()))
+        chosen = heapq.nsmallest(self._counts.grid, rows, key=lambda row: sha256(f"{seed}/{row}".encode()))
         return [Picture(images, row, transform) for row in chosen]
 
     def _triptych(self, of: SampleSet, suspect: Suspect) -> Triptych | None:
@@ -96,14 +107,12 @@ class Gallery:
         return [] if self.withheld else self._audit.digests(images)
 
     @cached_property
-    def _counts(self) -> tuple[int, int, int]:
+    def _counts(self) -> Counts:
         sets = [images for each in self._featured for images in (each.candidate.samples, each.plan.splits["train"])]
         _, height, width = self._featured[0].candidate.samples.found.shape
         size = max(images.found.shape[0] for images in sets) * height * width // reduction(height, width) ** 2
-        for grid, suspects, missing in COUNTS:
-            if size * len(self._featured) * (2 * grid + 3 * suspects + missing) <= PIXEL_BUDGET:
-                break
-        return grid, suspects, missing
+        room = PIXEL_BUDGET / max(1, size * len(self._featured))
+        return next((each for each in COUNTS if 2 * each.grid + 3 * each.suspects + each.missing <= room), COUNTS[-1])
 
 
 def reduction(height: int, width: int) -> int:

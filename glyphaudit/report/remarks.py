@@ -9,7 +9,7 @@ from glyphaudit.records.lineage import unfinished
 from glyphaudit.records.touch_rule import models_seen_by_val
 from glyphaudit.records.wording import listed, quoted
 from glyphaudit.report.audit import Audit
-from glyphaudit.report.selection import SampleSet, by_model
+from glyphaudit.report.selection import SampleSet, by_model, seed_count
 
 SPLIT_REMARKS = {
     "val": "These figures are on val, which may be used any number of times. They are not a test result.",
@@ -45,11 +45,6 @@ def contract_timing(history: History, samples: SampleSet) -> tuple[str, bool]:
     if not start:
         return f"The training of “{model.name}” was recorded after the fact, so it may predate the contract.", False
     return f"The contract was recorded before the training of “{model.name}” started.", True
-
-
-def seed_count(sets: list[SampleSet]) -> int:
-    """The same images under another name are not another draw."""
-    return len({each.candidate.samples.manifest for each in sets})
 
 
 def _use_of_val(audit: Audit) -> Iterator[str]:

@@ -37,8 +37,7 @@ class SampleSet:
     @property
     def model(self) -> str:
         """The same for every seed of one model."""
-        weights = self.candidate.model.weights
-        return (weights.tensors_sha256 or weights.sha256) if weights else self.candidate.model.name
+        return self.candidate.model.identity
 
     @property
     def content(self) -> tuple[str, str, str]:
@@ -80,6 +79,11 @@ def by_model(sets: Iterable[SampleSet]) -> list[list[SampleSet]]:
     for each in sets:
         groups.setdefault(each.model, []).append(each)
     return list(groups.values())
+
+
+def seed_count(sets: list[SampleSet]) -> int:
+    """The same images under another name are not another draw."""
+    return len({each.candidate.samples.manifest for each in sets})
 
 
 def select(history: History, names: Sequence[str]) -> Selection:

@@ -63,5 +63,7 @@ def _environment(finalize: Callable[[object], object]) -> Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update({function.__name__: function for function in _FILTERS})
-    environment.globals.update(CATALOGUE=CATALOGUE, comparison=comparison, by_model=selection.by_model)
+    environment.globals.update(
+        CATALOGUE=CATALOGUE, comparison=comparison, by_model=selection.by_model, seed_count=selection.seed_count
+    )
     return environment
