@@ -9,7 +9,7 @@ import typer
 
 from glyphaudit.api.touches import Touches
 from glyphaudit.api.verify import Verification
-from glyphaudit.cli.common import Custodian, Json, LedgerPath, Map, Trust, emit, open_ledger, remarks
+from glyphaudit.cli.common import Custodian, Json, LedgerPath, Map, RecordsOnly, Trust, emit, open_ledger, remarks
 from glyphaudit.records.findings import counted
 from glyphaudit.records.touch_rule import NOT_EXCLUDED
 from glyphaudit.records.wording import moment
@@ -20,7 +20,7 @@ def verify(
         str | None, typer.Argument(metavar="[NAME]", help="Check only this record's files. Or a bundle's zip.")
     ] = None,
     trust: Trust = None,
-    records_only: Annotated[bool, typer.Option("--records-only", help="Check no data, weights or samples.")] = False,
+    records_only: RecordsOnly = False,
     recompute: Annotated[bool, typer.Option("--recompute", help="Compute every figure again, and compare.")] = False,
     report: Annotated[
         str | None, typer.Option(metavar="PATH", help="Check this HTML audit against the ledger.")

@@ -31,6 +31,9 @@ Custodian = Annotated[
     ),
 ]
 Map = Annotated[list[str] | None, typer.Option("--map", metavar="OLD=NEW", help="Where a recorded path is now.")]
+RecordsOnly = Annotated[bool, typer.Option("--records-only", help="Check no data, weights or samples.")]
+SampleNames = Annotated[list[str], typer.Argument(metavar="SAMPLES...", help="Names from `record generate`.")]
+ContractName = Annotated[str | None, typer.Option(metavar="NAME", help="Default: the dataset's newest.")]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where to compute.")]
 Memory = Annotated[
     str | None, typer.Option(metavar="SIZE", help="Working memory of a distance pass, such as 256M. Default: 512M.")
@@ -62,14 +65,13 @@ def emit(
     as_json: bool, document: Mapping[str, Any], lines: Iterable[str] | Callable[[], None], ok: bool = True
 ) -> None:
     """The command's result, on stdout and from rank 0 alone. Unless `ok`, the exit status is 1."""
-    if not ranks.is_leader():
-        pass
-    elif as_json:
-        print(json.dumps(document, indent=2, allow_nan=False))
-    elif callable(lines):
-        lines()
-    else:
-        say(lines)
+    if ranks.is_leader():
+        if as_json:
+            print(json.dumps(document, indent=2, allow_nan=False))
+        elif callable(lines):
+            lines()
+        else:
+            say(lines)
     if not ok:
         raise typer.Exit(1)
 

@@ -6,12 +6,14 @@ import typer
 
 from glyphaudit.cli.common import (
     Again,
+    ContractName,
     Custodian,
     Device,
     Json,
     LedgerPath,
     Map,
     Memory,
+    SampleNames,
     Trust,
     byte_count,
     emit,
@@ -26,7 +28,7 @@ COMPARED = ("likelihood.parzen", "frechet.pixel_pca", "diversity.ratio", "memori
 
 
 def request(
-    samples: Annotated[list[str], typer.Argument(metavar="SAMPLES...", help="Names from `record generate`.")],
+    samples: SampleNames,
     output: Annotated[str, typer.Option("--output", "-o", metavar="PATH", help="The file to send.")] = "request.zip",
     map: Map = None,
     ledger: LedgerPath = None,
@@ -45,7 +47,7 @@ def answer(
     dataset: Annotated[
         str | None, typer.Option(metavar="NAME", help="Default: your only one with a test split.")
     ] = None,
-    contract: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the dataset's newest.")] = None,
+    contract: ContractName = None,
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="PATH", help="The file to send back.")
     ] = "answer.json",

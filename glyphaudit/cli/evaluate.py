@@ -12,12 +12,14 @@ from glyphaudit.cli import options as o
 from glyphaudit.cli.check import touches_lines
 from glyphaudit.cli.common import (
     Again,
+    ContractName,
     Device,
     Json,
     LedgerPath,
     Map,
     Memory,
     PriorUse,
+    SampleNames,
     byte_count,
     emit,
     open_ledger,
@@ -33,12 +35,12 @@ Check = Annotated[bool, typer.Option("--check", help="Exit 1 if a pass limit of 
 
 
 def evaluate(
-    samples: Annotated[list[str], typer.Argument(metavar="SAMPLES...", help="Names from `record generate`.")],
+    samples: SampleNames,
     split: Annotated[
         str, typer.Option(metavar="val|test|train", help="What to compare with. Test is for once.")
     ] = "val",
     dataset: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the model's own.")] = None,
-    contract: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the dataset's newest.")] = None,
+    contract: ContractName = None,
     check: Check = False,
     again: Again = None,
     prior_use: PriorUse = None,

@@ -5,8 +5,19 @@ from typing import Annotated
 import typer
 
 from glyphaudit.api.export import Export
-from glyphaudit.cli.common import Custodian, Json, LedgerPath, Map, Trust, emit, group, open_ledger, remarks
-from glyphaudit.cli.report import Images, Names, Output, RecordsOnly, broken_rule_lines
+from glyphaudit.cli.common import (
+    Custodian,
+    Json,
+    LedgerPath,
+    Map,
+    RecordsOnly,
+    Trust,
+    emit,
+    group,
+    open_ledger,
+    remarks,
+)
+from glyphaudit.cli.report import Images, Names, Output, broken_rule_lines
 
 app = group("Write a model card, a bill of materials, a table, a bundle or a split.")
 

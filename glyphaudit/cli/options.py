@@ -86,7 +86,8 @@ def params(given: list[str] | None) -> dict[str, object]:
 
 def dataset(given: dict[str, Any]) -> dict[str, Any]:
     """The API's options for a dataset, from those of a command."""
-    names = ("train", "val", "test", "images", "train_labels", "val_labels", "test_labels", "labels", "metadata")
-    names_too = ("holdout", "holdout_seed", "val_indices", "source", "licence")
+    images = ("train", "val", "test", "images")
+    labels = ("train_labels", "val_labels", "test_labels", "labels")
+    division = ("metadata", "holdout", "holdout_seed", "val_indices")
     how = reading(given["value_range"], given["layout"], given["key"], given["background"])
-    return {name: given[name] for name in (*names, *names_too)} | how
+    return {name: given[name] for name in (*images, *labels, *division, "source", "licence")} | how

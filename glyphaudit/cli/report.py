@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from glyphaudit.cli.common import Custodian, Json, LedgerPath, Map, Trust, emit, open_ledger, remarks
+from glyphaudit.cli.common import Custodian, Json, LedgerPath, Map, RecordsOnly, Trust, emit, open_ledger, remarks
 from glyphaudit.records.findings import Finding, counted
 
 Names = Annotated[
@@ -21,7 +21,6 @@ Images = Annotated[
         "--images/--no-images", help="Embed samples and train images. Default: only under a known open licence."
     ),
 ]
-RecordsOnly = Annotated[bool, typer.Option("--records-only", help="Check no data, weights or samples.")]
 
 
 def report(
