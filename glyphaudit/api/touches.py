@@ -5,8 +5,8 @@ from typing import Any
 
 from glyphaudit.api.verify import verify_records
 from glyphaudit.api.workspace import Workspace
-from glyphaudit.records.custody import Answer
 from glyphaudit.progress import stage
+from glyphaudit.records.custody import Answer
 from glyphaudit.records.findings import Finding
 from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Dataset, Evaluate
