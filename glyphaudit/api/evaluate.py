@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import Any, cast
+from typing import Any
 
 from glyphaudit.api import ranks
 from glyphaudit.api.candidates import dataset_for, earlier_training, find_candidates
 from glyphaudit.api.evaluation import Evaluation
 from glyphaudit.api.workspace import Workspace
 from glyphaudit.errors import InputError
-from glyphaudit.records.base import SPLITS, SplitName
+from glyphaudit.records.base import SPLITS
 from glyphaudit.store.comparison import require_unchanged
 from glyphaudit.store.file_status import require_accounted_for
 
@@ -67,7 +67,7 @@ def evaluate(
             log_likelihood, likelihood_kind, likelihood_scale, reconstruct
         )
         with using(device, memory, sharded):
-            examination = Examination(workspace, history, chosen, contract, cast(SplitName, split))
+            examination = Examination(workspace, history, chosen, contract, split)
             earlier = earlier_training(history, candidates, chosen.body)
             examination.prepare(Loader(workspace, history), candidates, earlier, callback)
             return examination.conduct(again, prior_use, channel if sharded else None)
