@@ -6,6 +6,7 @@ from glyphaudit.records.kinds import Body, Dataset, ModelRecord, Planned, Start,
 from glyphaudit.records.overlap import ImageIndex, tolerance_for
 from glyphaudit.records.record import Record
 from glyphaudit.records.touches import current_datasets, protected
+from glyphaudit.records.wording import percent
 
 ADVICE = "Record the dataset again without them: in test, if a model has already been trained on them."
 
@@ -47,7 +48,7 @@ def _leaks_of_test(
             pair += "" if other.id == dataset.id or other.name != dataset.name else f" ({other.id[:8]})"
             overlap, matters = images.overlap(test, split), other.id in in_use and name != "test"
             if matters and name == "train" and overlap.exceeds(tolerance):
-                message = f"The {pair} share {overlap}, over the tolerance of {tolerance:.1%}."
+                message = f"The {pair} share {overlap}, over the tolerance of {percent(tolerance)}."
                 findings.append(Finding("test-leaked", f"{message} {ADVICE}"))
             elif overlap.shared:
                 counts = " Any use of it is a touch." if overlap.exceeds(tolerance) else ""

@@ -11,6 +11,7 @@ from glyphaudit.records.kinds import Access, Dataset
 from glyphaudit.records.lineage import newest_contract
 from glyphaudit.records.manifests import ImageManifest
 from glyphaudit.records.record import Record
+from glyphaudit.records.wording import percent
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Overlap:
         return self.shared > tolerance * self.smaller
 
     def __str__(self) -> str:
-        return f"{self.shared:,} of the smaller's {self.smaller:,} images ({self.shared / self.smaller:.2%})"
+        return f"{self.shared:,} of the smaller's {self.smaller:,} images ({percent(self.shared / self.smaller)})"
 
 
 class ImageIndex:
