@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from glyphaudit.data.images import as_unit
 from glyphaudit.evaluation.view import View
 from glyphaudit.metrics.balls import BallFigures, ball_figures
 from glyphaudit.metrics.kernel import Points
@@ -38,7 +39,11 @@ class Standing:
         real, k = self.reference.paired, self.reference.contract.neighbours
         for view in (real, self.view):
             view.images.require(k + 1, f"A ball of {k} neighbours")
-        return ball_figures(real=real.points, generated=self.view.points, k=k)
+        centres, samples = real.points, self.view.points
+        if centres.stored.dtype == np.uint8 and samples.stored.dtype != np.uint8 and samples.magnitude > 1:
+            # A planted Gaussian leaves [0, 1] on purpose. Beside uint8, that reads as a mistake in scale.
+            centres = Points.of_images(as_unit(real.images.pixels))
+        return ball_figures(real=centres, generated=samples, k=k)
 
     @cached_property
     def nearest(self) -> tuple[Floats, Array]:
