@@ -14,7 +14,7 @@ from glyphaudit.errors import InputError
 from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Access, Retire
 from glyphaudit.records.lineage import files_under_test
-from glyphaudit.store.disk import publish, staged
+from glyphaudit.store.disk import is_taken, publish, staged
 from glyphaudit.store.hashing import stream_file
 from glyphaudit.store.listing import PathLike
 from glyphaudit.store.outputs import is_ours, keep_receipt
@@ -45,7 +45,7 @@ def save_file(
             target = folder.artifacts / f"{digest}{suffix}"
         else:
             wanted, numbers = target, count(2)
-            while os.path.lexists(target) and not _make_way(workspace, target, digest):
+            while is_taken(target) and not _make_way(workspace, target, digest):
                 target = wanted.with_stem(f"{wanted.stem}-{next(numbers)}")
             if target != wanted:
                 announce(f"{wanted} is not glyphaudit's to overwrite, or a test result rests on it. Saved {target}.")

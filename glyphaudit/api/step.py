@@ -111,7 +111,12 @@ class Step(ABC, Generic[B]):
 
     def start(self) -> Self:
         """Begin the step in this process. For notebooks, where a `with` block cannot span cells."""
-        self._begin(keep_values=False, command=None).watcher.watch_this_process()
+        observer = self._begin(keep_values=False, command=None)
+        try:
+            observer.watcher.watch_this_process()
+        except BaseException as error:  # or the watch would stay on, and blame this step for whatever comes later
+            self._end(**_failure(error))
+            raise
         return self
 
     def finish(self) -> Record[B] | None:

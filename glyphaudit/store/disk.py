@@ -55,6 +55,15 @@ def staged(folder: Path, mode: int = 0o666) -> Iterator[tuple[BinaryIO, Path]]:
             path.unlink()
 
 
+def is_taken(path: Path) -> bool:
+    """os.path.lexists would take a failing disk for a free name."""
+    try:
+        os.lstat(path)
+    except FileNotFoundError:
+        return False
+    return True
+
+
 def temporary_path(folder: Path) -> Path:
     return folder / f"{TEMPORARY_PREFIX}{os.urandom(8).hex()}"
 

@@ -170,7 +170,10 @@ def locked(path: Path) -> Iterator[None]:
                     lock.acquire(poll_interval=LOCK_POLL_SECONDS)
         yield
     finally:
-        lock.release()
+        try:
+            lock.release()
+        except OSError:  # filelock then keeps the lock, and this process's next write would find it taken
+            lock.release(force=True)
 
 
 def is_ledger(folder: Path) -> bool:

@@ -14,23 +14,32 @@ from typing import BinaryIO
 
 from glyphaudit.errors import InputError
 from glyphaudit.records.base import sha256
-from glyphaudit.store.disk import make_folder, naming, publish, staged, temporary_path, write_atomically
+from glyphaudit.records.history import History
+from glyphaudit.store.disk import is_taken, make_folder, naming, publish, staged, temporary_path, write_atomically
+from glyphaudit.store.folder import LedgerFolder
 from glyphaudit.store.hashing import stream_file
 from glyphaudit.store.home import outputs_path
 from glyphaudit.store.listing import PathLike, walk
+from glyphaudit.store.places import within
 
 
 def require_free(path: PathLike, digest: str | None = None) -> Path:
     """Call it before the work, too, so that a refusal comes early. Nothing is lost with a file that has `digest`."""
     target = Path(path).expanduser()
-    try:
-        target.lstat()
-    except FileNotFoundError:
+    if not is_taken(target):
         return target
     present = _digest_of(target)
     if not present or not (present == digest or is_ours(_with_name(target, present))):
         raise InputError(f"{path} exists, and is not as glyphaudit wrote it. Move it, or name another output.")
     return target
+
+
+def require_outside(folder: LedgerFolder, history: History, path: PathLike) -> None:
+    """A file added to a recorded folder would make the ledger fail."""
+    target = os.path.abspath(os.path.expanduser(path))
+    for file in (file for record in history for file in record.body.outputs() if file and file.form == "folder"):
+        if within(target, folder.places.locate(file)):
+            raise InputError(f"{path} is inside the recorded folder {folder.places.shown(file)}. Name another output.")
 
 
 @contextmanager
@@ -72,7 +81,10 @@ def write_folder(path: PathLike, files: Iterable[tuple[str, bytes]]) -> Path:
 
 
 def is_ours(digest: str) -> bool:
-    return os.path.exists(outputs_path() / digest)
+    try:
+        return is_taken(outputs_path() / digest)
+    except (PermissionError, NotADirectoryError):  # no home to look in
+        return False
 
 
 def keep_receipt(digest: str) -> None:

@@ -35,7 +35,7 @@ class Disk:
     @contextmanager
     def plugged_in(self):
         with ExitStack() as patches:
-            for name in ("stat", "listdir", "scandir", "mkdir", "rmdir", "unlink", "read", "write"):
+            for name in ("stat", "lstat", "listdir", "scandir", "mkdir", "rmdir", "unlink", "read", "write"):
                 patches.enter_context(mock.patch.object(os, name, self._announcing(name, getattr(os, name))))
             for owner, name, replacement in (
                 (os, "fsync", lambda descriptor: self.announce("fsync", descriptor)),  # nothing here needs a real one
@@ -125,16 +125,17 @@ class _File(io.FileIO):
         super().close()
 
 
-def state_of(root):
+def state_of(root, known=None):
     """What a process that died now would leave: each file's bytes, and None for a folder. Its buffers are lost."""
     state = {}
     for parent, folders, files in os.walk(root):
         prefix = f"{parent}/"[len(f"{root}/") :]
         state |= {prefix + name: None for name in folders}
         for name in files:
-            with _open(f"{parent}/{name}", "rb", buffering=0) as file:
-                state[prefix + name] = file.read()
-    return state
+            if prefix + name not in (known or {}):
+                with _open(f"{parent}/{name}", "rb", buffering=0) as file:
+                    state[prefix + name] = file.read()
+    return state | (known or {})
 
 
 def restore(root, state):

@@ -31,6 +31,7 @@ from tests.faults.disk import CHANGING, TAKING_ROOM, TEMPORARY, Disk, outline, r
 from tests.users import User
 
 EVERYTHING = bool(os.environ.get("GLYPHAUDIT_ALL_FAULTS"))
+TEST_FILE = "project/test.npy"
 
 
 def user_in(root):
@@ -108,12 +109,14 @@ class Trial:
 
     def run_and_kill_everywhere(self):
         """A kill leaves what is on the disk at that moment, so one run gives the remains of them all."""
-        kills = []
+        kills, unread = [], {TEST_FILE: self.before[TEST_FILE]}  # a step's watch would record the look
 
         def look(operation):
             if operation.name in CHANGING:
-                kills.append(Attempt([], self.current.touched, None, state_of(self.root), f"kill at {operation}"))
+                left = state_of(self.root, unread)
+                kills.append(Attempt([], self.current.touched, None, left, f"kill at {operation}"))
 
+        self.attempt(lambda operation: None)  # some things happen only the first time
         self.clean = self.attempt(look)
         assert self.clean.status == 0, self.said.text
         return kills[::-1]  # of those with one outline, the last has the fullest temporary file
