@@ -36,18 +36,17 @@ class Subject(BaseModel):
 
 def statement() -> type[BaseModel]:
     predicates: Any = tuple(create_model(f"{kind} record", __base__=(body, Position)) for kind, body in KINDS.items())
-    return create_model(
-        "Statement",
-        __doc__="The payload of a record: an in-toto Statement v1.",
-        statement_type=(Literal[STATEMENT_TYPE], Field(alias="_type")),
-        subject=(list[Subject], Field(min_length=1)),
-        predicateType=Literal[PREDICATE_TYPE],
-        predicate=(Union[predicates], Field(discriminator="kind")),  # noqa: UP007 - made at run time
-    )
+    fields: dict[str, Any] = {
+        "statement_type": (Literal[STATEMENT_TYPE], Field(alias="_type")),
+        "subject": (list[Subject], Field(min_length=1)),
+        "predicateType": Literal[PREDICATE_TYPE],
+        "predicate": (Union[predicates], Field(discriminator="kind")),  # noqa: UP007 - made at run time
+    }
+    return create_model("Statement", __doc__="The payload of a record: an in-toto Statement v1.", **fields)
 
 
 def main() -> None:
-    models = {
+    models: dict[str, type[BaseModel]] = {
         "envelope": Envelope,
         "record": statement(),
         "head": Head,

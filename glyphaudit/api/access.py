@@ -7,6 +7,7 @@ from glyphaudit.records.access import Plan
 from glyphaudit.records.findings import counted
 from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Access, Dataset
+from glyphaudit.records.leaks import find_leaks
 from glyphaudit.records.overlap import ImageIndex
 from glyphaudit.records.record import Record
 from glyphaudit.records.touch_rule import disclosures
@@ -61,10 +62,12 @@ def _write_access(
         is_second = earlier and not replayed
         if is_second and not again:
             raise _second_touch(plan, tests[0], earlier[0])
+        if not earlier and not again:
+            _require_no_leak(history, images, plan)
         access = Access(
             plan=plan,
             replay_of=replayed,
-            again=again if is_second else None,
+            again=None if replayed else again,
             prior_use=prior_use,
             memory="no memory" if memory.is_empty() else "kept",
             elsewhere=elsewhere,
@@ -73,6 +76,14 @@ def _write_access(
         record = workspace.writer.append(access)
         memory.keep(workspace.folder, history)
         return record
+
+
+def _require_no_leak(history: History, images: ImageIndex, plan: Plan) -> None:
+    """Until its touch, a test split can still be recorded again without the leaked images."""
+    leaks = find_leaks(history, images, history[plan.dataset])[0] if plan.split == "test" else []
+    if leak := next((leak for leak in leaks if leak.code == "test-leaked"), None):
+        advice = "The touch is not spent. `--again REASON` evaluates all the same, and `touches` fails."
+        raise Refused(f"{leak} {advice}", leak.code)
 
 
 def _require_few_models(history: History, plan: Plan) -> None:

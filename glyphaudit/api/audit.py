@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from glyphaudit.api.contract import contract_of
-from glyphaudit.api.dataset import record_dataset
+from glyphaudit.api.dataset import is_paths, record_dataset
 from glyphaudit.api.evaluate import evaluate
 from glyphaudit.api.evaluation import Evaluation
 from glyphaudit.api.generate import GenerateStep
 from glyphaudit.api.model import record_model
 from glyphaudit.api.report import Report, write_report
+from glyphaudit.api.saving import save_images
 from glyphaudit.api.touches import Touches, touches
 from glyphaudit.api.train import TrainStep
 from glyphaudit.api.workspace import Several, Workspace
@@ -18,7 +19,7 @@ from glyphaudit.records.contract import Contract
 from glyphaudit.records.kinds import ContractRecord, Dataset, Generate
 from glyphaudit.records.record import Record
 from glyphaudit.store.listing import PathLike, list_files
-from glyphaudit.store.outputs import require_free
+from glyphaudit.store.outputs import require_free, require_outside
 from glyphaudit.store.references import refer_to
 
 CONTRACT_NAME = "audit"
@@ -48,7 +49,7 @@ class Audit:
 def audit(
     workspace: Workspace,
     *,
-    samples: Several,
+    samples: Any,
     output: PathLike = "audit.html",
     name: str = "samples",
     sample_labels: PathLike | None = None,
@@ -70,6 +71,9 @@ def audit(
     """Record existing files, evaluate on test (else val, else train) and report. `data` is as for `dataset`."""
     require_free(output)
     contract_of(contract, settings or {})  # a mistyped setting or path should leave no records behind
+    if not is_paths(samples):
+        samples, own_labels = save_images(workspace, samples)
+        sample_labels = sample_labels or own_labels
     for files in filter(None, (samples, weights, sample_labels)):
         list_files(files, workspace.folder.places.root)
     dataset = record_dataset(workspace, "data", for_audit=True, **data)
@@ -95,6 +99,7 @@ def audit(
         drawn.if_needed = ("layout", "key", *(["value_range"] if tuple(reading["value_range"] or ()) in taken else []))
         generated = drawn.declare(once=True)
 
+    require_outside(workspace.folder, workspace.writable_history(), output)
     split = next(each for each in ("test", "val", "train") if each in dataset.body.splits)
     options: dict[str, Any] = {"again": again, "prior_use": prior_use, "device": device, "memory": memory}
     evaluation = evaluate(workspace, generated.id, split=split, dataset=dataset.id, **options)

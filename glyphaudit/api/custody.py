@@ -28,7 +28,7 @@ from glyphaudit.store.comparison import require_unchanged
 from glyphaudit.store.disk import read_regular
 from glyphaudit.store.listing import PathLike
 from glyphaudit.store.memory import Memory
-from glyphaudit.store.outputs import require_free, writing
+from glyphaudit.store.outputs import require_free, require_outside, writing
 from glyphaudit.store.writer import refuse
 
 D = TypeVar("D", bound=SignedDocument)
@@ -41,6 +41,7 @@ def request(workspace: Workspace, *samples: str, output: PathLike = "request.zip
 
     target = require_free(output)
     history = workspace.writable_history(thorough=True)
+    require_outside(workspace.folder, history, output)
     candidates, signer = find_candidates(history, samples), workspace.writer.signer
     require_unchanged(workspace.folder, history, [candidate.model.weights for candidate in candidates])
     asked = Request(public_key=signer.public.line, head=history.head.id, samples=[c.generate for c in candidates])
@@ -65,6 +66,7 @@ def answer(
     """The custodian's step. They name the participant, from how the request reached them, so that nobody asks twice."""
     require_free(output)
     history = workspace.writable_history(thorough=True)
+    require_outside(workspace.folder, history, output)
     held = _held_dataset(history, dataset)
     require_unchanged(workspace.folder, history, [held.body.metadata])
     with _opened(request) as (author, theirs, asked, digest):
@@ -73,15 +75,18 @@ def answer(
                 f"{request} comes from a ledger with one of your own keys: an author is no custodian.",
                 "not-a-custodian",
             )
+        candidates = find_candidates(theirs, asked.samples)
+        leaks, notes, unsearched = _compare_data(workspace, history, held, author, theirs, candidates)
         asker = Participant(
             name=name_of(participant),
             ledger=theirs.id,
             head=asked.head,
             keys=sorted({asked.signer, *(record.position.signer for record in theirs)}),
             request=digest,
+            leaks=leaks,
+            unsearched=unsearched,
         )
-        candidates = find_candidates(theirs, asked.samples)
-        leaks, notes = _compare_data(workspace, history, held, author, theirs, candidates)
+        _require_one_identity(history, asker)
 
         from glyphaudit.api.examination import Examination
         from glyphaudit.metrics.resources import using
@@ -99,7 +104,6 @@ def answer(
         record=evaluation.record,
         evaluation=body.model_copy(update={"results": results, "derived": {}}),
         touches=sum(touch.is_by(asker) for touch in count_touches(history, workspace.images, held)),
-        leaks=leaks,
         notes=notes + disclosures(history[body.access or ""].body),
     ).sign(signer)
     with writing(output) as file:
@@ -109,6 +113,8 @@ def answer(
 
 def accept(workspace: Workspace, answer: PathLike) -> Evaluation:
     """The author's last step: add the custodian's signed result to the ledger."""
+    if str(answer).lower().endswith(".zip"):
+        raise InputError(f"{answer} is a zip, as a request is. Give the file that the custodian's `answer` wrote.")
     stored, answered = _read(Answer, Path(answer), str(answer))
     if workspace.custodians and answered.signer not in workspace.custodians:
         raise Refused(f"{answer} is signed by {answered.signer}, which --custodian does not name.", "not-a-custodian")
@@ -132,6 +138,15 @@ def participants(workspace: Workspace) -> list[tuple[Touch, Evaluation | None]]:
     history = verification.history
     asked = fold_replays([record for record in history.of_kind(Access) if record.body.plan.participant])
     return [(touch, next(map(Evaluation, touch.evaluations(history)), None)) for touch in asked]
+
+
+def _require_one_identity(history: History, asker: Participant) -> None:
+    """One participant's request under another's name would count against both."""
+    earlier = filter(None, (access.body.plan.participant for access in history.of_kind(Access)))
+    known = [other for other in earlier if other.is_same(asker)]
+    if clash := next(((one, other) for one in known for other in known if not one.is_same(other)), None):
+        names = " and to ".join(repr(each.name) for each in clash)
+        raise InputError(f"By its name and its keys, this request belongs both to {names}. Check --participant.")
 
 
 def _held_dataset(history: History, name: str | None) -> Record[Dataset]:
@@ -177,8 +192,8 @@ def _compare_data(
     author: Workspace,
     theirs: History,
     candidates: list[Candidate],
-) -> tuple[list[str], list[str]]:
-    """The leaks and the notes that take both ledgers to see."""
+) -> tuple[list[str], list[str], int]:
+    """What takes both ledgers to see: leaks, notes, and how many of the author's train images are not here."""
     test, train = (workspace.images.identities(held.body.splits[name].manifest) for name in ("test", "train"))
     tolerance = tolerance_for(history, held)
     within_reach = {
@@ -192,10 +207,7 @@ def _compare_data(
         if (overlap := Overlap.between(unseen, author.images.identities(manifest))).shared:
             remark = f"The custodian's test split and the author's {what} share {overlap}."
             (leaks if overlap.exceeds(tolerance) else notes).append(remark)
-    for dataset in dict.fromkeys(dataset for each in candidates for dataset in trained_on(theirs, each)):
-        if others := len(author.images.identities(dataset.body.splits["train"].manifest) - train):
-            notes.append(
-                f"The author's train of {dataset.name!r} holds {counted(others, 'image')} that the custodian's does "
-                "not. Copies of those were not looked for."
-            )
-    return leaks, notes
+    learnt = {dataset.body.splits["train"].manifest for each in candidates for dataset in trained_on(theirs, each)}
+    if unsearched := len(frozenset().union(*map(author.images.identities, learnt)) - train):
+        notes.append(f"Copies of {counted(unsearched, 'image')} in the author's train were not looked for.")
+    return leaks, notes, unsearched

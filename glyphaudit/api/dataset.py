@@ -125,7 +125,7 @@ class _Part:
         from glyphaudit.data.read import read_images, read_labels
 
         self._workspace = workspace
-        if not _is_paths(images):
+        if not is_paths(images):
             images, own_labels = save_images(workspace, images)
             labels = own_labels if labels is None else labels
         self._file, snapshot = read_and_refer_to(workspace.folder, images)
@@ -189,10 +189,10 @@ class _Part:
 
     def _as_file(self, values: Any) -> Any:
         # A list of class names is a list of strings too.
-        is_file = isinstance(values, str | os.PathLike) or (_is_paths(values) and all(map(os.path.isfile, values)))
+        is_file = isinstance(values, str | os.PathLike) or (is_paths(values) and all(map(os.path.isfile, values)))
         return values if is_file else save_array(self._workspace, values)
 
 
-def _is_paths(given: Any) -> bool:
+def is_paths(given: Any) -> bool:
     several = given if isinstance(given, list | tuple) and given else [given]
     return all(isinstance(each, str | os.PathLike) for each in several)

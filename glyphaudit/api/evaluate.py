@@ -10,13 +10,15 @@ from glyphaudit.api.evaluation import Evaluation
 from glyphaudit.api.workspace import Workspace
 from glyphaudit.errors import InputError
 from glyphaudit.records.base import SPLITS
+from glyphaudit.records.kinds import Generate
+from glyphaudit.records.record import Record
 from glyphaudit.store.comparison import require_unchanged
 from glyphaudit.store.file_status import require_accounted_for
 
 
 def evaluate(
     workspace: Workspace,
-    *samples: str | Sequence[str],
+    *samples: str | Record[Generate] | Sequence[str],
     split: str = "val",
     dataset: str | None = None,
     contract: str | None = None,
@@ -35,7 +37,10 @@ def evaluate(
     `log_likelihood` maps float32 N x C x H x W images in [0, 1] to nats per image. With `sharded`, every rank of a
     distributed job makes this call and does a share of the work; without it, rank 0 does all.
     """
-    names = [name for given in samples for name in ([given] if isinstance(given, str) else given)]
+    given = [each for some in samples for each in (some if isinstance(some, list | tuple) else [some])]
+    if not all(isinstance(each, str | Record) for each in given):
+        raise InputError("`evaluate` takes the names of recorded samples. Record images with `ledger.generate` first.")
+    names = [each.id if isinstance(each, Record) else str(each) for each in given]
     if split not in SPLITS:
         raise InputError(f"There is no split {split!r}. Choose val, test or train.")
     if reconstruct and not log_likelihood:

@@ -39,6 +39,12 @@ class Evaluation:
     def broken_limits(self) -> list[str]:
         return [f"{result.samples}: {limit}" for result in self.results for limit in result.broken_limits]
 
+    @property
+    def leaks(self) -> list[str]:
+        """What a custodian found of the test split in the participant's data or samples."""
+        asker = self.signed.body.plan.participant
+        return asker.leaks if asker else []
+
     def verdicts_of(self, index: int) -> dict[str, str]:
         verdicts: dict[str, str] = {key: verdict.outcome for key, verdict in self.results[index].verdicts.items()}
         return verdicts | {"provenance": "incomplete" if self._unstated(index) else "complete"}
@@ -63,7 +69,7 @@ class Evaluation:
             }
             for index, result in enumerate(body.results)
         ]
-        rest = body.model_dump(mode="json", include={"near_duplicates", "planted_faults"})
+        rest = body.model_dump(mode="json", include={"near_duplicates", "planted_faults"}) | {"leaks": self.leaks}
         return {"record": self.record, "split": self.split, "replay": self.replay, "results": results, **rest}
 
     def _unstated(self, index: int) -> list[str]:

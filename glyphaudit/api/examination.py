@@ -20,12 +20,13 @@ from glyphaudit.records.base import SplitName, canonical_json, digest_of
 from glyphaudit.records.catalogue import METRIC_VERSIONS
 from glyphaudit.records.contract import Contract
 from glyphaudit.records.files import Images
+from glyphaudit.records.findings import counted
 from glyphaudit.records.history import History
 from glyphaudit.records.kinds import ContractRecord, Dataset, Evaluate
 from glyphaudit.records.lineage import newest_contract
 from glyphaudit.records.provenance import Run
 from glyphaudit.records.record import Record
-from glyphaudit.records.results import PlantedFaults
+from glyphaudit.records.results import PlantedFaults, Result
 from glyphaudit.store.comparison import require_unchanged
 from glyphaudit.store.file_status import status_of
 from glyphaudit.store.memory import Memory
@@ -130,10 +131,21 @@ class Examination:
                 return faults
         return self._sitting.engine.planted_faults()
 
+    def _within_evidence(self, result: Result) -> Result:
+        """A custodian who lacks some of the training images cannot say that none was copied."""
+        unsearched, verdict = self._participant and self._participant.unsearched, result.verdicts["memorization"]
+        if not unsearched or verdict.outcome != "consistent":
+            return result
+        reason = f"The model was trained on {counted(unsearched, 'image')} that the custodian lacks. On the others: "
+        doubtful = verdict.model_copy(update={"outcome": "inconclusive", "reason": reason + verdict.reason})
+        return result.model_copy(update={"verdicts": result.verdicts | {"memorization": doubtful}})
+
     def _record(self, access: str | None, outcome: Outcome, faults: PlantedFaults) -> str:
         workspace, folder = self._workspace, self._workspace.folder
         results = [
-            result.model_copy(update={"copies": table and folder.manifests.put(canonical_json(COPIES_FORMAT | table))})
+            self._within_evidence(result).model_copy(
+                update={"copies": table and folder.manifests.put(canonical_json(COPIES_FORMAT | table))}
+            )
             for result, table in zip(outcome.results, outcome.copy_tables, strict=True)
         ]
         run = Run(

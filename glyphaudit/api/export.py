@@ -17,7 +17,7 @@ from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Evaluate
 from glyphaudit.records.touches import with_test
 from glyphaudit.store.listing import PathLike
-from glyphaudit.store.outputs import require_free, writing
+from glyphaudit.store.outputs import require_free, require_outside, writing
 from glyphaudit.store.writer import refuse
 
 if TYPE_CHECKING:
@@ -126,6 +126,7 @@ def _verified(workspace: Workspace, output: PathLike, records_only: bool) -> Ver
     require_free(output)
     verification = verify(workspace, records_only=records_only)
     refuse(verification.findings)
+    require_outside(workspace.folder, verification.whole, output)
     return verification
 
 

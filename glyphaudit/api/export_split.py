@@ -8,7 +8,7 @@ from glyphaudit.api.workspace import Workspace
 from glyphaudit.records.kinds import Dataset
 from glyphaudit.records.touches import split_for_training
 from glyphaudit.store.listing import PathLike
-from glyphaudit.store.outputs import require_free, write_folder, writing
+from glyphaudit.store.outputs import require_free, require_outside, write_folder, writing
 from glyphaudit.store.writer import refuse
 
 
@@ -22,6 +22,7 @@ def export_split(workspace: Workspace, dataset: str, output: PathLike, split: st
     refuse(verification.findings)
     history, target = verification.whole, Path(output).expanduser()
     recorded = split_for_training(history, workspace.images, history.find(dataset, Dataset), split)
+    require_outside(workspace.folder, history, output)
     suffix = target.suffix.lower()
     if suffix in (".npy", ".npz"):
         require_free(target)

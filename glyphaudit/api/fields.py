@@ -6,6 +6,7 @@ from typing import get_args
 from pydantic import ValidationError
 
 from glyphaudit.api.redaction import scrub_text
+from glyphaudit.api.workspace import announce
 from glyphaudit.errors import InputError
 from glyphaudit.records.base import MAX_NAME
 from glyphaudit.records.parsing import first_problem
@@ -45,6 +46,7 @@ def licence_of(given: str | None) -> str | None:
         except InvalidLicenseExpression:
             continue
     if reference := re.sub(r"[^A-Za-z0-9.]+", "-", text.removeprefix("LicenseRef-")).strip("-"):
+        announce(f"SPDX does not list the licence {text!r}, so it is recorded as LicenseRef-{reference}.")
         return f"LicenseRef-{reference}"
     raise InputError(f"The licence {text!r} has no SPDX form. Give an SPDX id such as MIT, or a name in Latin letters.")
 

@@ -28,6 +28,7 @@ SAMPLE_LEVELS = 2  # of 255: float32 rounding differs between processors
 
 def recompute_records(workspace: Workspace, verification: Verification, records: list[Record[Body]]) -> None:
     check = _Recomputation(workspace, verification)
+    lacking = False
     for record in records:
         try:
             if isinstance(record.body, Generate) and record.body.samples and record.body.run.status == "completed":
@@ -35,11 +36,16 @@ def recompute_records(workspace: Workspace, verification: Verification, records:
             if isinstance(record.body, Evaluate):
                 check.evaluation(record)
         except GlyphauditError as error:
-            if error.code in ("missing", "changed"):  # `verify` has passed, so the ledger accounts for that
-                verification.unchecked.append(f"{record}: an input is no longer here. {error}")
+            if error.code in ("missing", "changed"):
+                verification.unchecked.append(f"{record}: an input is not here. {str(error).split('. ')[0]}.")
+                lacking |= isinstance(record.body, Evaluate)
             else:
                 message = f"records/{record.file_name} cannot be recomputed."  # the cause may quote a local file
                 verification.findings.append(Finding("not-reproduced", message, local=f"The cause: {error}"))
+    unaccounted = verification.records_only or workspace.folder.places.packed
+    if lacking and unaccounted and verification.ok and not verification.recomputed:
+        advice = "Find the files with --map OLD=NEW, or leave out --recompute."
+        verification.findings.append(Finding("not-recomputed", f"No evaluation has all its inputs here. {advice}"))
 
 
 class _Recomputation:

@@ -17,7 +17,7 @@ from glyphaudit.records.findings import Finding
 from glyphaudit.records.history import History
 from glyphaudit.store.listing import PathLike
 from glyphaudit.store.memory import Memory
-from glyphaudit.store.outputs import require_free, writing
+from glyphaudit.store.outputs import require_free, require_outside, writing
 
 if TYPE_CHECKING:
     from glyphaudit.data.images import ImageSet
@@ -63,6 +63,7 @@ def write_report(
 
     path = require_free(output)
     verification = verify(workspace, records_only=records_only, recompute=recompute)
+    require_outside(workspace.folder, verification.whole, output)
     if verification.ok:
         audit = audit_of(workspace, verification, names, images)
         page, broken = page_of(workspace, audit), audit.broken_rules + broken_since(workspace, verification, audit)

@@ -59,7 +59,7 @@ def splits_to_read(dataset: Dataset, split: SplitName) -> dict[SplitName, Images
     if split not in dataset.splits:
         others = " or ".join(f"--split {name}" for name in dataset.splits)
         raise InputError(
-            f"Dataset {dataset.name!r} has no {split} split. Record it again with --{split} or --holdout, "
-            f"or use {others}."
+            f"Dataset {dataset.name!r} has no {split} split. Record it again with the same train and a "
+            f"--{split} of images that the model never saw, or use {others}. --holdout helps only before training."
         )
     return {name: images for name, images in dataset.splits.items() if name != "test" or split == "test"}

@@ -50,7 +50,10 @@ def run(arguments: Sequence[str]) -> int:
             print(context.get_help())
             return 0
         advice = f"See `{context.command_path if context else 'glyphaudit'} --help`."
-        advice = f"Put a glob in quotes. {advice}" if "extra argument" in error.format_message() else advice
+        if arguments[:1] == ["record"] and arguments[1:2] in (["train"], ["generate"]) and "--" not in arguments:
+            advice = f"A command to run goes after `--`. {advice}"
+        elif arguments[:1] in (["record"], ["audit"]) and "extra argument" in error.format_message():
+            advice = f"Put a glob in quotes. {advice}"
         return _fail(InputError(f"{error.format_message()} {advice}", "usage"), as_json)
     except GlyphauditError as error:
         return _fail(error, as_json)

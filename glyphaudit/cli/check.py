@@ -1,6 +1,5 @@
 """`verify` and `touches`: the two questions that a reviewer asks."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator
 from typing import Annotated
@@ -9,7 +8,18 @@ import typer
 
 from glyphaudit.api.touches import Touches
 from glyphaudit.api.verify import Verification
-from glyphaudit.cli.common import Custodian, Json, LedgerPath, Map, RecordsOnly, Trust, emit, open_ledger, remarks
+from glyphaudit.cli.common import (
+    Custodian,
+    Json,
+    LedgerPath,
+    Map,
+    RecordsOnly,
+    Trust,
+    emit,
+    ledger_or_name,
+    open_ledger,
+    remarks,
+)
 from glyphaudit.records.findings import counted
 from glyphaudit.records.touch_rule import NOT_EXCLUDED
 from glyphaudit.records.wording import moment
@@ -17,7 +27,7 @@ from glyphaudit.records.wording import moment
 
 def verify(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="Check only this record's files. Or a bundle's zip.")
+        str | None, typer.Argument(metavar="[NAME]", help="Check only this record's files. Or a ledger or bundle.")
     ] = None,
     trust: Trust = None,
     records_only: RecordsOnly = False,
@@ -31,7 +41,7 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Check the signatures, the chain and every recorded file."""
-    ledger, name = _bundle_or_name(ledger, name)
+    ledger, name = ledger_or_name(ledger, name)
     opened = open_ledger(ledger, trust, custodian, map)
     result = opened.verify(name, records_only=records_only, recompute=recompute, report=report)
     emit(as_json, result.to_json(), verification_lines(result, report), result.ok)
@@ -39,7 +49,7 @@ def verify(
 
 def touches(
     dataset: Annotated[
-        str | None, typer.Argument(metavar="[DATASET]", help="Default: each. Or a bundle's zip.")
+        str | None, typer.Argument(metavar="[DATASET]", help="Default: each. Or a ledger or bundle.")
     ] = None,
     trust: Trust = None,
     custodian: Custodian = None,
@@ -47,7 +57,7 @@ def touches(
     as_json: Json = False,
 ) -> None:
     """Was the test split touched exactly once?"""
-    ledger, dataset = _bundle_or_name(ledger, dataset)
+    ledger, dataset = ledger_or_name(ledger, dataset)
     result = open_ledger(ledger, trust, custodian).touches(dataset)
     emit(as_json, result.to_json(), touches_lines(result), result.ok)
 
@@ -94,8 +104,3 @@ def touches_lines(result: Touches) -> Iterator[str]:
     yield from remarks(result.findings, result.notes)
     if result.uses:
         yield f"  not excluded: {NOT_EXCLUDED[result.level]}"
-
-
-def _bundle_or_name(ledger: str | None, given: str | None) -> tuple[str | None, str | None]:
-    is_bundle = given and not ledger and given.lower().endswith(".zip") and os.path.isfile(given)
-    return (given, None) if is_bundle else (ledger, given)

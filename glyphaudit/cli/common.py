@@ -1,8 +1,10 @@
 """What every command shares: options, opening the ledger, and printing."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -14,6 +16,7 @@ from glyphaudit.records.findings import Finding
 from glyphaudit.records.kinds import Body
 from glyphaudit.records.record import Record
 from glyphaudit.records.wording import printable
+from glyphaudit.store.folder import is_ledger
 
 LedgerPath = Annotated[
     str | None,
@@ -39,7 +42,8 @@ Memory = Annotated[
     str | None, typer.Option(metavar="SIZE", help="Working memory of a distance pass, such as 256M. Default: 512M.")
 ]
 Again = Annotated[
-    str | None, typer.Option(metavar="REASON", help="Touch test a second time. `touches` fails from then on.")
+    str | None,
+    typer.Option(metavar="REASON", help="Touch test again, or despite a leak. `touches` then fails."),
 ]
 PriorUse = Annotated[
     str | None, typer.Option(metavar="TEXT", help="Disclose a use of these test images outside this ledger.")
@@ -59,6 +63,14 @@ def open_ledger(
     map: Sequence[str] | None = None,
 ) -> Ledger:
     return Ledger.open(path, trust=trust or (), custodian=custodian or (), map=pairs(map, "--map", "OLD=NEW"))
+
+
+def ledger_or_name(ledger: str | None, given: str | None) -> tuple[str | None, str | None]:
+    """In place of a record's name, a reader may be given a bundle or a ledger's folder."""
+    if ledger or not given:
+        return ledger, given
+    is_place = os.path.isfile(given) if given.lower().endswith(".zip") else is_ledger(Path(given))
+    return (given, None) if is_place else (ledger, given)
 
 
 def emit(

@@ -105,10 +105,12 @@ def participants(trust: Trust = None, ledger: LedgerPath = None, as_json: Json =
             | {"dataset": touch.plan.dataset, "contract": touch.plan.contract}
             | {"samples": [each.name for each in candidates], "evaluation": evaluation and evaluation.to_json()}
         )
+        leaked = "test-leaked" if touch.participant.leaks else ""
         for place, candidate in enumerate(candidates):
             figures = evaluation.results[place].figures if evaluation else {}
             values = [wording.value(figures[key], key) if key in figures else "" for key in keys]
             terms = touch.plan.dataset[:8], touch.plan.contract[:8]
-            rows.append((name, str(number), wording.moment(time), *terms, candidate.name, *values))
-    header = ("participant", "request", "time", "dataset", "contract", "samples", *(CATALOGUE[k].label for k in keys))
+            rows.append((name, str(number), wording.moment(time), *terms, candidate.name, *values, leaked))
+    labels = (CATALOGUE[key].label for key in keys)
+    header = ("participant", "request", "time", "dataset", "contract", "samples", *labels, "finding")
     emit(as_json, {"participants": entries}, lambda: print_table(header, rows))

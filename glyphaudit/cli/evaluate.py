@@ -173,6 +173,6 @@ def _emit_audit(as_json: bool, result: Audit, ok: bool) -> None:
         if result.touches is not None:
             first, *rest = touches_lines(result.touches)
             say([f"touches: {first}", *rest])
-        say([f"Wrote {result.report.path}."])
+        say([f"Wrote {result.report.path}{'' if result.report.ok else ', which shows the failure and no figures'}."])
 
     emit(as_json, result.to_json() | {"ok": ok}, show, ok)

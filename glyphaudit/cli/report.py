@@ -5,7 +5,18 @@ from typing import Annotated
 
 import typer
 
-from glyphaudit.cli.common import Custodian, Json, LedgerPath, Map, RecordsOnly, Trust, emit, open_ledger, remarks
+from glyphaudit.cli.common import (
+    Custodian,
+    Json,
+    LedgerPath,
+    Map,
+    RecordsOnly,
+    Trust,
+    emit,
+    ledger_or_name,
+    open_ledger,
+    remarks,
+)
 from glyphaudit.records.findings import Finding, counted
 
 Names = Annotated[
@@ -36,6 +47,8 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Verify the ledger, and write its audit as one HTML file."""
+    ledger, first = ledger_or_name(ledger, names[0] if names else None)
+    names = names if first else (names or [])[1:]
     result = open_ledger(ledger, trust, custodian, map).report(
         output, names or (), images=images, records_only=records_only, recompute=recompute
     )

@@ -41,11 +41,12 @@ def print_evaluation(evaluation: Evaluation) -> None:
         for key, figure in figures.items():
             if figure.value is None:
                 causes.setdefault(figure.cause or "", []).append(CATALOGUE[key].label)
-        say(f"No {wording.listed(labels)}: {cause}" for cause, labels in causes.items())
+        say(f"Not computed: {wording.listed(labels)}. {cause}" for cause, labels in causes.items())
         reasons = evaluation.reasons_of(index)
         say(["", *(f"{key}: {outcome}. {reasons[key]}" for key, outcome in evaluation.verdicts_of(index).items()), ""])
     for near in body.near_duplicates:
         if near.count:
             say([f"Near-duplicates: {near.count:,} of {near.total:,} {near.split} images, of {near.of}."])
+    say(f"test-leaked: {leak}" for leak in evaluation.leaks)
     say(f"Limit broken by {limit}" for limit in evaluation.broken_limits)
     say([f"Recorded as {evaluation.record}{', a replay: no new touch' if evaluation.replay else ''}."])

@@ -27,6 +27,8 @@ def decide(question: Question, figures: Mapping[str, Figure], comparison: Compar
                 causes.append(cause)
             else:
                 p_values[key] = p_value
+        if key in figures and (unsearched := figures[key].details.get("not_searched")):
+            causes.append(f"Copies were not looked for in {unsearched}.")
     rejected = [key for key, p_value in p_values.items() if p_value <= TESTS[key][1]]
     if causes and not rejected:
         return Verdict(outcome="inconclusive", reason=str(causes[0]), p_values=p_values)

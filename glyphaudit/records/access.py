@@ -47,6 +47,8 @@ class Participant(Model):
     head: Digest
     keys: list[KeyId]  # that signed in their ledger
     request: Digest
+    leaks: list[str] = []  # overlaps, past the tolerance, of the test split with their data or their samples
+    unsearched: Count = 0  # their train images that the custodian lacks, and so cannot search for copies
 
     def is_same(self, other: "Participant") -> bool:
         """A new name does not make a new participant, and nor does a new key or ledger."""

@@ -43,5 +43,4 @@ class Answer(SignedDocument):
     record: Digest
     evaluation: Evaluate
     touches: Count  # by this participant, with this one
-    leaks: list[str] = []  # overlaps, past the tolerance, of the test split with the author's data or the custodian's
     notes: list[str] = []  # what else a reader should know, and only the custodian can see

@@ -117,7 +117,8 @@ def _judge_answered(history: History, records: list[Record[Evaluate]], custodian
     if use.count > 1:
         message = f"The custodian's test split of {use.dataset!r} was touched {use.count} times for this author."
         use.findings.append(Finding("touched-again", message))
-    leaks = list(dict.fromkeys(leak for answer in answers for leak in answer.leaks))
+    askers = filter(None, (record.body.plan.participant for record in records))
+    leaks = list(dict.fromkeys(leak for asker in askers for leak in asker.leaks))
     use.findings += [Finding("test-leaked", leak) for leak in leaks]
     use.notes += dict.fromkeys(f"From the custodian: {note}" for answer in answers for note in answer.notes)
     use.notes += _near_duplicates(records)
@@ -155,6 +156,8 @@ def _check_count(history: History, use: TestSplitUse) -> None:
         disclosed = [note for access in accesses for note in disclosures(access)]
         use.used_elsewhere |= bool(disclosed)
         notes += disclosed + _near_duplicates(results)
+        if asker := touch.participant:
+            notes += [f"For participant {asker.name!r}, test was leaked. {leak}" for leak in asker.leaks]
         if isinstance(body, Access) and body.memory == "no memory":
             notes.append("The signer's machine had no memory of earlier accesses, so other ledgers went unchecked.")
     if participants := sum(bool(touch.participant) for touch in use.touches):
@@ -195,7 +198,7 @@ def _check_samples(history: History, images: ImageIndex, dataset: Record[Dataset
         for overlap in [Overlap.between(test - train, images.identities(candidate.samples.manifest))]
         if overlap.exceeds(tolerance_for(history, dataset))
     ]
-    use.notes += dict.fromkeys(doubts)
+    use.findings += [Finding("test-leaked", doubt) for doubt in dict.fromkeys(doubts)]
     return "The samples hold test images." if doubts else ""
 
 

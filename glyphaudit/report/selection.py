@@ -1,6 +1,6 @@
 """Which evaluated sample sets a report shows. Only those measured in the same way are ever put side by side."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,6 +31,11 @@ class SampleSet:
         return self.evaluation.body.plan
 
     @property
+    def participant(self) -> str | None:
+        """In a custodian's own ledger."""
+        return self.plan.participant.name if self.plan.participant and not self.evaluation.body.answer else None
+
+    @property
     def figures(self) -> dict[str, Figure]:
         return {key: self.result.figures[key] for key in CATALOGUE if key in self.result.figures}
 
@@ -40,8 +45,8 @@ class SampleSet:
         return self.candidate.model.identity
 
     @property
-    def content(self) -> tuple[str, str, str]:
-        return self.candidate.name, self.candidate.samples.manifest, self.model
+    def content(self) -> tuple[str | None, ...]:
+        return self.participant, self.candidate.name, self.candidate.samples.manifest, self.model
 
     @property
     def basis(self) -> object:
@@ -103,6 +108,8 @@ def select(history: History, names: Sequence[str]) -> Selection:
 
 
 def _named(history: History, everything: list[SampleSet], name: str) -> list[SampleSet]:
+    if theirs := [each for each in everything if each.participant == name]:
+        return theirs
     record: Record[Any] = history.find(name, Generate, Train, ModelRecord, Evaluate)
     found = [each for each in everything if record is each.evaluation or record in each.steps(history)[:2]]
     if not found:
@@ -130,8 +137,11 @@ def _distinct(sets: list[SampleSet]) -> list[SampleSet]:
 
 
 def _named_apart(sets: list[SampleSet]) -> list[SampleSet]:
-    names = [each.name for each in sets]
-    return [
-        replace(each, name=f"{each.name} ({each.candidate.generate[:8]})") if names.count(each.name) > 1 else each
-        for each in sets
-    ]
+    marks: list[Callable[[SampleSet], str | None]] = [lambda s: s.participant, lambda s: s.candidate.generate[:8]]
+    for mark in marks:
+        names = [each.name for each in sets]
+        sets = [
+            replace(each, name=f"{each.name} ({mark(each)})") if mark(each) and names.count(each.name) > 1 else each
+            for each in sets
+        ]
+    return sets

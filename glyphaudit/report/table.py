@@ -57,6 +57,7 @@ def _row(audit: Audit, samples: SampleSet, key: str) -> dict[str, object]:
     low, high = figure.interval or (None, None)
     return {
         "samples": samples.name,
+        "participant": samples.participant,
         "model": samples.candidate.model.name,
         "seed": samples.candidate.seed,
         "dataset": samples.evaluation.body.data.name,

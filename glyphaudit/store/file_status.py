@@ -42,7 +42,8 @@ def check_files(
     for record in records:
         for file in files_under_test(history, [record]):
             newest.setdefault(_key(file), (file, record))
-    return _check(folder, history, list(newest.values()), foreign)
+    statuses = _check(folder, history, list(newest.values()), foreign)
+    return [each for each in statuses if each.finding or each.status != "missing"]  # an absent cache is no news
 
 
 def status_of(folder: LedgerFolder, history: History, files: Iterable[FileRef | None]) -> list[FileStatus]:
@@ -99,6 +100,8 @@ class _Excuses:
             if _is_cache(record, file):
                 return status, None
             advice = "Restore it, say where it is with --map OLD=NEW, or check without files by --records-only."
+            if _key(file) not in self.under_test:
+                advice += " If it was deleted on purpose, its author can say so with `glyphaudit record retire`."
         else:
             status, advice = "changed", "Restore it, or record the step that changed it."
         message, local = difference.describe(places.shown(file))

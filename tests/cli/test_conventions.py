@@ -4,8 +4,10 @@ import sys
 import pytest
 import typer
 
+from glyphaudit import InputError, Ledger
 from glyphaudit.cli import app
 from tests.docs_runner import ROOT
+from tests.users import digits
 
 
 def leaves(command=None, path=()):
@@ -73,7 +75,8 @@ def test_a_name_means_its_newest_record_and_an_id_one_record(project):
     ],
 )
 def test_licences_are_recorded_as_spdx(project, typed, recorded):
-    project("record model theirs --license", typed)
+    said = project("record model theirs --license", typed).err
+    assert ("SPDX does not list" in said) == recorded.startswith("LicenseRef-")
     assert project.shown("theirs")["model"]["licence"] == recorded
 
 
@@ -99,3 +102,33 @@ def test_the_ledgers_commands_import_neither_numpy_nor_torch(project, command):
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert "pydantic" in imported
     assert imported.isdisjoint({"numpy", "torch"})
+
+
+def test_a_reader_may_be_given_a_ledger_or_a_bundle_in_place_of_a_name(project):
+    project("evaluate s --split test")
+    project("export bundle")
+    for place in ("ledger", "audit.zip"):
+        for command in ("verify", "touches", "report"):
+            project(command, place)
+    assert project("verify audit.zip --recompute --json", status=1).codes == {"not-recomputed"}
+
+
+@pytest.mark.parametrize("command", ["report", "export bundle", "request s", "export split digits"])
+def test_no_output_goes_into_a_recorded_folder(project, command):
+    project.write("run/weights.bin", "weights")
+    project("record model theirs --weights run")
+    assert "recorded folder" in project(command, "-o", "run/output.npy", status=2).err
+    project("verify")
+
+
+def test_a_command_without_its_dashes_is_pointed_out(project):
+    assert "after `--`" in project("record train n --dataset digits --weights w python t.py --epochs 3", status=2).err
+
+
+def test_the_api_takes_arrays_for_an_audit_and_records_for_an_evaluation(project):
+    ledger = Ledger.open()
+    assert ledger.evaluate(ledger.show("s")).results[0].samples == "s"
+    with pytest.raises(InputError, match="names of recorded samples"):
+        ledger.evaluate(digits("samples"))
+    result = ledger.audit(train=digits("train"), val=digits("val"), samples=digits("other"), contract="quick.toml")
+    assert result.evaluation.figures["diversity.ratio"].sizes["samples"] == 80

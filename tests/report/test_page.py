@@ -44,7 +44,8 @@ def test_the_first_screen_says_what_was_audited_and_how_well_it_is_known(copy_of
     assert f"Touched once, level {ledger.touches().level}" in screen
     assert "Figures Claimed" in screen
     assert "50 samples of “copies” are test images" in screen
-    assert "touch rule is broken" not in screen
+    assert "touch rule is broken" in screen  # by those 50, and by nothing else
+    assert [finding.code for finding in ledger.touches().findings] == ["test-leaked"]
     for key in ("likelihood.parzen", "frechet.pixel_pca", "diversity.ratio", "memorization.rate"):
         assert f"{CATALOGUE[key].shows} {CATALOGUE[key].cannot}" in screen
     for figures in (history.head.body.results[index].figures for index in (0, 2)):

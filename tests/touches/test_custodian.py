@@ -1,6 +1,7 @@
 """An author who never holds the test split, and a custodian who does."""
 
 import base64
+import csv
 import json
 import shutil
 import zipfile
@@ -171,11 +172,31 @@ def test_an_author_as_their_own_custodian(custodian, enrol):
 def test_an_author_who_had_test_images_gets_no_custodian_level(custodian, enrol, place):
     wide = np.concatenate([digits("train"), digits("test")[:10]])
     ada = enrol("ada", train=wide) if place == "train" else enrol("ada", samples=(340, 420))
-    custodian(asking(ada, "Ada"))
-    ada("accept answer.json")
+    assert "test-leaked" in custodian(asking(ada, "Ada")).out
+    assert "test-leaked" in custodian("participants").out
+    assert "test-leaked" in ada("accept answer.json").out
     answer = touches(ada, f"--custodian {custodian.fingerprint}", fails="test-leaked")
     assert answer["level"] == "declared"
-    assert ("10 images that the custodian's does not" in notes(answer)) == (place == "train")
+    assert ("10 images in the author's train" in notes(answer)) == (place == "train")
+
+
+def test_a_custodian_does_not_clear_a_model_of_copying_images_that_they_lack(custodian, enrol):
+    custodian.write("copies.toml", 'figures = ["memorization.rate"]\nplanted_faults = false')
+    custodian("record contract copies --dataset digits --file copies.toml")
+    honest, copier = enrol("honest"), enrol("copier", train=digits("samples"))
+    results = [custodian(asking(user, user.folder.name), "--json").json["results"][0] for user in (honest, copier)]
+    assert [result["verdicts"]["memorization"] for result in results] == ["consistent", "inconclusive"]
+    assert "80 images that the custodian lacks" in results[1]["reasons"]["memorization"]
+
+
+def test_a_request_under_another_participants_name_is_refused(custodian, enrol):
+    first, second = enrol("first"), enrol("second", "other")
+    for user in (first, second):
+        custodian(asking(user, user.folder.name))
+    assert "'first' and to 'second'" in custodian(asking(first, "second"), status=2).err
+    custodian("export table second")
+    rows = csv.DictReader((custodian.folder / "figures.csv").read_text().splitlines())
+    assert list(dict.fromkeys(row["participant"] for row in rows)) == ["second", "first"]
 
 
 def test_the_walk_through_in_the_docs(author):

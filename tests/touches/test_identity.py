@@ -114,7 +114,8 @@ def test_a_tenth_of_test_inside_train_is_a_leak(project, order):
     if order == "train first":
         assert "over the tolerance" in dataset(project, "held", train=digits("train"), test=test).err
     dataset(project, "wide", train=digits("train"))  # too late: a model has learnt from it
-    project("evaluate s --split test --dataset held")
+    refused(project, "evaluate s --split test --dataset held", "test-leaked")
+    project("evaluate s --split test --dataset held --again 'for the record'")
     assert "10 of the smaller's 100 images" in touches(project, "held", fails="test-leaked")["findings"][0]["message"]
 
 
@@ -122,6 +123,7 @@ def test_a_leak_is_mended_by_taking_the_images_out_of_test(project):
     train = np.concatenate([digits("train"), digits("test")[:10]])
     dataset(project, "digits", train=train, test=digits("test"))
     model_on(project, "digits")
+    refused(project, "evaluate s --split test", "test-leaked")
     touches(project, fails="test-leaked untouched")
     dataset(project, "digits", train=train, test=digits("test")[10:])
     project("evaluate s --split test")
@@ -139,7 +141,7 @@ def test_a_leak_that_no_step_has_used_goes_with_the_record_that_replaces_it(proj
 def test_a_later_contract_excuses_no_leak(project):
     dataset(project, "digits", train=np.concatenate([digits("train"), digits("test")[:3]]), test=digits("test"))
     model_on(project, "digits")
-    project("evaluate s --split test")
+    project("evaluate s --split test --again 'for the record'")
     project("record contract lax --dataset digits --file", project.write("lax.toml", "overlap_tolerance = 0.05"))
     touches(project, fails="test-leaked")
 
@@ -167,7 +169,8 @@ def test_one_scene_in_two_splits_is_a_leak(project, groups_come_later):
         project(grouped)
     else:
         project(grouped)
-        project("evaluate s --split test")
+        refused(project, "evaluate s --split test", "test-leaked")
+        project("evaluate s --split test --again 'for the record'")
     assert "1 group ('scene7')" in touches(project, fails="test-leaked")["findings"][0]["message"]
 
 

@@ -155,9 +155,9 @@ def test_a_users_own_sitecustomize_still_runs(data, monkeypatch):
 
 
 class TestOnlyDeclared:
-    def declared(self, user):
+    def declared(self, user, **expected):
         finish(user)
-        answer = touches(user)
+        answer = touches(user, **expected)
         assert answer["level"] == "declared"
         return reason(answer)
 
@@ -224,7 +224,7 @@ class TestOnlyDeclared:
     def test_samples_that_are_test_images(self, data):
         data.write("samples.npy", digits("test")[:80])
         data(train_command(data))
-        assert "samples hold test images" in self.declared(data)
+        assert "samples hold test images" in self.declared(data, fails="test-leaked")
 
 
 CHECKSUMS = [
