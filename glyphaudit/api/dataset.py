@@ -79,7 +79,9 @@ def record_dataset(
         if given is not None and split in splits:
             raise InputError(f"--{split} is given, and {rule} makes a {split} split too. Leave one of them out.")
         if given is not None:
-            splits[split] = read(given, given_labels, split).describe(None)
+            part = read(given, given_labels, split)
+            part.check_undivided()
+            splits[split] = part.describe(None)
         elif given_labels is not None:
             raise InputError(f"--{split}-labels needs --{split}. For splits of one file, label the whole file.")
     dataset = Dataset(
@@ -129,12 +131,17 @@ class _Part:
             images, own_labels = save_images(workspace, images)
             labels = own_labels if labels is None else labels
         self._file, snapshot = read_and_refer_to(workspace.folder, images)
-        self.decoded = read_images(snapshot, reading, split, if_needed)
+        self._name, self.decoded = snapshot.name, read_images(snapshot, reading, split, if_needed)
         self._labels: FileRef | None = None
         self.metadata: FileRef | None = None
         if labels is not None:
             self._labels, snapshot = read_and_refer_to(workspace.folder, self._as_file(labels))
             read_labels(snapshot, len(self.decoded.images), self.decoded.member_names)
+
+    def check_undivided(self) -> None:
+        from glyphaudit.data.naming import check_undivided
+
+        check_undivided(self._name, self.decoded.member_names or [])
 
     def describe(self, rows: "Rows | None") -> Images:
         in_metadata = self._labels is not None and self._labels is self.metadata
@@ -165,6 +172,8 @@ class _Part:
 
         if metadata is not None and (named := self._apply_metadata(metadata)) is not None:
             take_from_train({s: np.flatnonzero(named == s) for s in SPLITS[1:] if (named == s).any()}, "the metadata")
+        else:
+            self.check_undivided()
         if val_indices is not None:
             take_from_train({"val": read_indices(read_unrecorded(self._as_file(val_indices)), count)}, "--val-indices")
         if holdout is not None:

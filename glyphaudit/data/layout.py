@@ -13,6 +13,8 @@ CHANNELS = (1, 3, 4)  # grey, RGB and RGBA
 def find_layout(name: str, batches: list[Array]) -> Layout:
     shape = batches[0].shape
     problem = f"{name}: an array of {shape_text(shape)}"
+    if len(batches) > 1 and (layout := _layout_of_single_images(problem, {batch.shape for batch in batches})):
+        return layout
     if len(shape) == 4:
         for channels in ((1, 3), (4,)):  # 3 x 4 x 4 is a small RGB image, not an RGBA one
             if shape[1] in channels and shape[3] in channels:
@@ -37,10 +39,51 @@ def find_layout(name: str, batches: list[Array]) -> Layout:
         return "NHW"
     if len(shape) == 2:
         raise InputError(
-            f"{problem} is one image, or rows of flattened images. Save the images as N x C x H x W; for flattened "
-            "square images, pass --layout NHW if they are grey, or --layout NCHW or NHWC if they are RGB."
+            f"{problem} is one image, or rows of flattened images. Save the images as one N x C x H x W array"
+            f"{_flattened_advice(shape)}."
         )
     raise InputError(f"{problem} values is not a set of images. Save it as N x C x H x W, N x H x W x C or N x H x W.")
+
+
+def _layout_of_single_images(problem: str, shapes: set[tuple[int, ...]]) -> Layout | None:
+    """For several files of one image each. None if they are batches."""
+    shape = min(shapes)
+    if len(shape) == 3 and all(each[0] == 3 for each in shapes):
+        last = " (NHWC if its channels are last)" if ends_in_channels(shape) else ""
+        raise InputError(
+            f"{problem} may be one colour image or three grey ones. Pass --layout NCHW if each file is one image"
+            f"{last}, or --layout NHW if it is three."
+        )
+    if len(shape) == 3 and ends_in_channels(shape):
+        return "NHWC"
+    if len(shape) != 2 or len(shapes) > 1:
+        return None
+    flattened = _flattened_advice(shape)
+    if shape[0] == shape[1] and not flattened:
+        return "NHW"
+    step = "join them with np.stack and save that" if _unflattened(shape, "NHW") else "pass --layout NHW"
+    raise InputError(
+        f"{problem} may be one image, or rows of flattened images. If each file is one image, {step}"
+        f"{flattened or '; if not, save the images as N x C x H x W'}."
+    )
+
+
+def _flattened_advice(shape: tuple[int, ...]) -> str:
+    if _unflattened(shape, "NHW"):
+        return "; for flattened grey squares, pass --layout NHW"
+    return "; for flattened RGB squares, pass --layout NCHW or NHWC" if _unflattened(shape, "NCHW") else ""
+
+
+def _unflattened(shape: tuple[int, ...], layout: Layout) -> list[int] | None:
+    """The shape of the square image that each row holds, if there is one."""
+    sides = dict.fromkeys("HW", math.isqrt(shape[1] // (3 if "C" in layout else 1))) | {"C": 3}
+    image = [sides[axis] for axis in layout[1:]]
+    return image if math.prod(image) == shape[1] else None
+
+
+def is_one_image(shape: tuple[int, ...], layout: Layout) -> bool:
+    """Whether an array lacks only the layout's N."""
+    return len(shape) == len(layout) - 1 and not (len(shape) == 2 and _unflattened(shape, layout))
 
 
 def ends_in_channels(shape: tuple[int, ...]) -> bool:
@@ -50,11 +93,8 @@ def ends_in_channels(shape: tuple[int, ...]) -> bool:
 
 def to_nchw(name: str, array: Array, layout: Layout) -> Array:
     shape = array.shape
-    if array.ndim == 2:
-        sides = dict.fromkeys("HW", math.isqrt(shape[1] // (3 if "C" in layout else 1))) | {"C": 3}
-        image = [sides[axis] for axis in layout[1:]]
-        if math.prod(image) == shape[1]:
-            array = array.reshape(len(array), *image)
+    if array.ndim == 2 and (image := _unflattened(shape, layout)):
+        array = array.reshape(len(array), *image)
     if array.ndim != len(layout) or ("C" in layout and array.shape[layout.index("C")] not in CHANNELS):
         raise InputError(
             f"{name}: an array of {shape_text(shape)} does not fit --layout {layout}, where C is 1, 3 or 4. "

@@ -2,13 +2,15 @@
 
 import re
 import unicodedata
+from collections import defaultdict
+from collections.abc import Collection
 
 import numpy as np
 
 from glyphaudit.data.images import Texts
 from glyphaudit.data.limits import MAX_LABEL_LENGTH
 from glyphaudit.errors import InputError
-from glyphaudit.records.base import SplitName
+from glyphaudit.records.base import SPLITS, SplitName
 
 SPLIT_WORDS: dict[str, SplitName] = {
     "train": "train",
@@ -23,6 +25,7 @@ SPLIT_WORDS: dict[str, SplitName] = {
 _LABEL_WORDS = {"label", "labels", "target", "targets", "class", "classes", "y"}
 _SHARD_SIZE = 1000
 _NUMBER = re.compile(r"[0-9]+")
+_SPLIT_WORD = re.compile("|".join(sorted(SPLIT_WORDS, key=len, reverse=True)))
 
 
 def natural_order(path: str) -> tuple[str, str]:
@@ -50,11 +53,46 @@ def as_texts(name: str, cells: list[str]) -> Texts:
     return np.array([unicodedata.normalize("NFC", cell) for cell in cells], np.str_)
 
 
+def check_undivided(name: str, paths: list[str]) -> None:
+    """Refuse image files that their folders or names divide into splits: read as one, they would use up test."""
+    within: dict[str, set[str]] = defaultdict(set)
+    for path in paths:
+        *folders, file = path.split("/")
+        for depth, part in enumerate([*(f"{folder}/" for folder in folders), _NUMBER.sub("*", file)]):
+            within["/".join([name.rstrip("/"), *folders[:depth]])].add(part)
+    for parent, names in within.items():
+        if splits := _sibling_splits(names):
+            options = " ".join(f"--{split} {parent}/{part}" for split, part in splits.items())
+            raise InputError(
+                f"{name}: it holds the splits {' and '.join(splits.values())}, which are not joined. Give each its own "
+                f"option, as in {options} (unpack an archive first, and quote a glob), or give --images with "
+                "--metadata that has a `split` column."
+            )
+
+
+def _sibling_splits(names: Collection[str]) -> dict[SplitName, str]:
+    """Names that differ only in their split, as seg_train and seg_test do. Among many others, they are classes."""
+    alike: dict[str, list[tuple[SplitName, str]]] = defaultdict(list)
+    for name in sorted(names):
+        plain = _NUMBER.sub("", name.lower().replace("t10k", "test"))
+        if word := _SPLIT_WORD.search(plain):
+            alike[plain.replace(word[0], "\0", 1)].append((SPLIT_WORDS[word[0]], name))
+    divided = [named for named in alike.values() if len(dict(named)) > 1]
+    if not divided or len(names) > 3 * sum(map(len, divided)):
+        return {}
+    found = dict(divided[0])
+    return {split: found[split] for split in SPLITS if split in found}
+
+
 def folder_labels(name: str, paths: list[str]) -> Texts | None:
     """Each image's class: the first folder in which the paths differ, apart from folders named for a split."""
     if all(map(_in_shard, paths)):
         return None
-    folders = [[part for part in path.split("/")[:-1] if part.lower() not in SPLIT_WORDS] for path in paths]
+    folders = [path.split("/")[:-1] for path in paths]
+    first = next((level for level in zip(*folders, strict=False) if len(set(level)) > 1), ())
+    if sum(part.lower() not in SPLIT_WORDS for part in set(first)) > 1 and not _sibling_splits(set(first)):
+        return as_texts(name, list(first))  # even if one class is called "train"
+    folders = [[part for part in parts if part.lower() not in SPLIT_WORDS] for parts in folders]
     for level in zip(*folders, strict=False):
         if len(set(level)) > 1:
             return as_texts(name, list(level))

@@ -10,7 +10,7 @@ from glyphaudit.data.arrays import describe, read_arrays, shape_text
 from glyphaudit.data.formats import ARRAYS, PICTURES, claims_images, unreadable
 from glyphaudit.data.images import Texts
 from glyphaudit.data.labels import joined_labels, labels_beside
-from glyphaudit.data.layout import find_layout, to_nchw
+from glyphaudit.data.layout import find_layout, is_one_image, to_nchw
 from glyphaudit.data.limits import check_count, check_image_size
 from glyphaudit.data.naming import folder_labels, names_labels, splits_named
 from glyphaudit.data.parquet import Shard
@@ -131,20 +131,30 @@ def _from_arrays(
     for batch_name, array in batches:
         if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
             raise InputError(f"{batch_name}: its values are {array.dtype.name}. Save the images as uint8 or float32.")
-        if (array.shape[1:], array.dtype.name) != (first.shape[1:], first.dtype.name):
-            raise InputError(
-                f"{batch_name}: the sizes or types are mixed. It is {shape_text(array.shape)} {array.dtype.name}, and "
-                f"{first_name} is {shape_text(first.shape)} {first.dtype.name}. Save every batch alike."
-            )
+    _check_alike(batches, slice(1, None))
     layout = reading.layout or find_layout(first_name, [array for _, array in batches])
     if reading.layout and "layout" in if_needed:
         with suppress(InputError):
             layout = find_layout(first_name, [array for _, array in batches])
+    if len(batches) > 1 and is_one_image(first.shape, layout):
+        _check_alike(batches, slice(None))
+        batches = [(batch_name, array[None]) for batch_name, array in batches]
+        labels = [folder_labels(name, [member.path for member in members])]
     batches = [(batch_name, to_nchw(batch_name, array, layout)) for batch_name, array in batches]
     _check_several(name, sum(len(array) for _, array in batches))
     check_image_size(first_name, *batches[0][1].shape[2:])
     keyed = any(list(arrays) != [""] for _, arrays in files)
     return Stored(batches, members, joined_labels(labels), layout, key if keyed else None)
+
+
+def _check_alike(batches: list[Batch], axes: slice) -> None:
+    first_name, first = batches[0]
+    for name, array in batches:
+        if (array.shape[axes], array.dtype.name) != (first.shape[axes], first.dtype.name):
+            raise InputError(
+                f"{name}: the sizes or types are mixed. It is {shape_text(array.shape)} {array.dtype.name}, and "
+                f"{first_name} is {shape_text(first.shape)} {first.dtype.name}. Save every batch alike."
+            )
 
 
 def _image_key(name: str, arrays: dict[str, Array], key: str | None, split: SplitName | None) -> str:

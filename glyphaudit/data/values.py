@@ -36,23 +36,36 @@ def resolve_range(name: str, batches: list[Batch], declared: Range | None, if_ne
             declared = None
     black, white = declared or (0, own_white)
     seen = f"{name}: its {dtype.name} values run from {low:.7g} to {high:.7g}"
-    fitting = next((f"--range={a},{b}" for a, b in _USUAL_RANGES if _within(low, high, a, b)), "--range=LO,HI")
+    meant = _meant_range(low, high, (black, white))
+    fitting = f"--range={meant[0]:g},{meant[1]:g}" if meant else "--range=LO,HI"
     if not _within(low, high, black, white):
-        if low < -0.5 and max(-low, high) < 1.5:
-            fitting = "--range=-1,1"
+        seen += f", outside {black:g} to {white:g}"
+        if meant and not _within(low, high, *meant):
+            clamp = f"{seen}. Nothing is clipped: clamp them to [{meant[0]:g}, {meant[1]:g}] before saving"
+            if meant == (black, white) or (if_needed and meant == (0, own_white)):
+                raise InputError(f"{clamp}.")
+            raise InputError(f"{clamp}, and pass {fitting}.", None if declared else "range-needed")
         raise InputError(
-            f"{seen}, outside {black:g} to {white:g}. Give the values of black and white, such as {fitting}. "
+            f"{seen}. Give the values of black and white, such as {fitting}. "
             "Nothing is clipped: if the values overshoot their range, clamp them before saving.",
             None if declared else "range-needed",
         )
     if not declared and is_dark:
-        fitting = f"--range=0,{high:.9g}" if dtype.kind == "f" else fitting
+        if dtype.kind == "f" or not meant or meant == (black, white) or not _within(low, high, *meant):
+            fitting = f"--range=0,{high:.9g}"
         raise InputError(
             f"{seen}, which is nearly black on a scale of 0 to {white}. Give the values of black and white, such as "
             f"{fitting}, or pass --range=0,{white} if the images are that dark.",
             "range-needed",
         )
     return float(black), float(white)
+
+
+def _meant_range(low: float, high: float, current: Range) -> Range | None:
+    """The narrowest range that the values overshoot by a third at most. A usual one must also be a third full."""
+    filled = [(a, b) for a, b in _USUAL_RANGES if high - low > (b - a) / 3 and (a == 0 or low < a / 2)]
+    near = [(a, b) for a, b in (current, *filled) if max(a - low, high - b) <= (b - a) / 3]
+    return min(near, key=lambda ends: ends[1] - ends[0], default=None)
 
 
 def _within(low: float, high: float, black: float, white: float) -> bool:
