@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from glyphaudit.data.images import ImageSet
+from glyphaudit.data.images import ImageSet, constant_rows, pixel_digests
 from glyphaudit.data.scratch import allocate, blocks
 from glyphaudit.evaluation.inconclusive import Inconclusive
 from glyphaudit.metrics.kernel import Points
@@ -48,6 +48,16 @@ class Cohort:
     @cached_property
     def group_count(self) -> int:
         return int(self.groups.max(initial=-1)) + 1
+
+    @cached_property
+    def digests(self) -> Array:
+        """Of the images as they are here, after the transform."""
+        return np.array(pixel_digests(self.in_range()), dtype="S")
+
+    @cached_property
+    def constant(self) -> Array:
+        """A mask of the flat images, which unrelated sets share by chance."""
+        return constant_rows(self.in_range())
 
     @property
     def dimension(self) -> int:

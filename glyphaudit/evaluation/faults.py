@@ -10,7 +10,7 @@ from glyphaudit.evaluation.cohort import Cohort
 from glyphaudit.evaluation.comparison import Comparison
 from glyphaudit.evaluation.inconclusive import attempt
 from glyphaudit.evaluation.reference import LEAST_TUNING_GROUPS, Reference
-from glyphaudit.evaluation.resampling import LEAST_GROUPS
+from glyphaudit.evaluation.resampling import LEAST_GROUPS, NO_SPREAD
 from glyphaudit.evaluation.significance import TESTS
 from glyphaudit.evaluation.stand_ins import STAND_INS, Material, StandIn
 from glyphaudit.evaluation.training import Training
@@ -93,6 +93,8 @@ def _stands_apart(figure: Figure) -> bool | None:
     value = comparable_value(figure)
     if value is None or figure.value is None or figure.real is None:
         return None
+    if NO_SPREAD in (figure.cause or ""):
+        return abs(value - figure.real) > 1e-9
     if figure.interval is None:
         return True if np.isinf(value) else None
     reach = max(figure.value - figure.interval[0], figure.interval[1] - figure.value)

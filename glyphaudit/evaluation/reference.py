@@ -1,5 +1,6 @@
 """The real side of an evaluation: which real images play which part. It is shared by all sample sets."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -59,10 +60,30 @@ class Reference:
         as_real = bootstrap_counts(random, groups, max(2, self.evaluated.images.group_count), self.draws)
         return as_real, bootstrap_counts(random, np.arange(len(groups)), samples, self.draws)
 
-    @property
+    @cached_property
     def spare(self) -> View:
         """Real images outside the evaluated split, to put in the generator's place."""
-        return self.unseen if self.split == "train" else self.train
+        view = self.unseen if self.split == "train" else self.train
+        images, evaluated = view.images, self.evaluated.images
+        shared = np.isin(images.digests, evaluated.digests)
+        if not shared.any() or not (shared := shared & ~images.constant).any():
+            return view
+        # Flat images are shared by chance. They are thinned like the rest, so that they keep their share.
+        flat = images.random("flat images").permutation(np.flatnonzero(images.constant))
+        shared[flat[: round(len(flat) * shared.sum() / (len(images) - len(flat)))]] = True
+        if shared.all():
+            raise Inconclusive(
+                f"Every image of {images.name} is also in {evaluated.name}, so none can stand in the generator's place."
+            )
+        name = f"{images.name}, without the {shared.sum():,} that it shares with {evaluated.name},"
+        return View(replace(images.take(np.flatnonzero(~shared)), name=name), self.training, self.draws)
+
+    @cached_property
+    def mostly_train(self) -> bool:
+        """Whether most evaluated images are train images, flat ones aside."""
+        evaluated = self.evaluated.images
+        shared = np.isin(evaluated.digests, self.train.images.digests)
+        return bool(shared.any() and 2 * (shared & ~evaluated.constant).sum() > (~evaluated.constant).sum())
 
     @property
     def tuning(self) -> View | None:

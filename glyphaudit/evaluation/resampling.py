@@ -13,6 +13,7 @@ from glyphaudit.metrics.rows import Array, Floats
 HALF_SAMPLES = 60
 LEAST_GROUPS = 10  # below this, neither an interval nor a test at 1% means anything
 Z = 1.96
+NO_SPREAD = "The half-samples cannot move the figure from this value, so it has no interval."
 PERMUTATIONS = 499  # with the observed labelling 500, so that 1% is a level that can be met exactly
 PERMUTATION_BLOCK_VALUES = 1 << 21
 

@@ -25,7 +25,7 @@ ANCHORS = 1000
 
 
 def frechet(c: Comparison) -> float:
-    if c.reference.split == "train":
+    if c.reference.split == "train" or c.reference.mostly_train:
         raise Inconclusive("The principal components were fitted on the evaluated split, so the proxy has no test.")
     for view in (c.evaluated, c.samples):
         view.images.require_groups(LEAST_GROUPS, "A test")
@@ -94,9 +94,30 @@ def memorization(c: Comparison) -> float:
     c.samples.images.require_groups(LEAST_GROUPS, "A test")
     j = len(np.unique(unseen.images.groups[usable & (unseen.matches.suspicion >= calibration.threshold)]))
     flags = calibration.flags(c.samples.matches)[c.samples.images.one_per_group()]
+    return _beta_binomial_tail(flags, j, n + 1 - j)
+
+
+def identical_samples(c: Comparison) -> float:
+    """Where the detector has no test. A new image equals a train image about as often as a train image equals another.
+
+    Train's duplicates come in pairs, so each counts half. Flat images are left out on both sides.
+    """
+    repeated = single = 0
+    for cohort in c.training.screen.sets:
+        images = np.unique(cohort.digests, return_inverse=True)[1]
+        in_groups = np.unique(np.stack([images, cohort.groups])[:, ~cohort.constant], axis=1)[0]
+        times = np.bincount(in_groups)
+        repeated, single = repeated + int(times[times > 1].sum()), single + int((times == 1).sum())
+    chosen = c.samples.images.one_per_group()
+    flags = c.identical[chosen[~c.samples.images.constant[chosen]]]
+    return _beta_binomial_tail(flags, repeated / 2 + 1, single / 2) if single else 1.0
+
+
+def _beta_binomial_tail(flags: Array, a: float, b: float) -> float:
+    """The chance of as many flags or more, if their rate is drawn from Beta(a, b)."""
     m, counts = len(flags), np.arange(flags.sum(), len(flags) + 1)
     ways = gammaln(m + 1) - gammaln(counts + 1) - gammaln(m - counts + 1)
-    return min(1.0, float(np.exp(ways + betaln(counts + j, m - counts + n + 1 - j) - betaln(j, n + 1 - j)).sum()))
+    return min(1.0, float(np.exp(ways + betaln(counts + a, m - counts + b) - betaln(a, b)).sum()))
 
 
 def _against_control(c: Comparison, name: str, figure: Callable[[Array], Floats]) -> float:

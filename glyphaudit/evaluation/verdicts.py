@@ -5,7 +5,7 @@ from functools import partial
 
 from glyphaudit.evaluation.comparison import Comparison
 from glyphaudit.evaluation.inconclusive import attempt
-from glyphaudit.evaluation.significance import TESTS
+from glyphaudit.evaluation.significance import MEMORIZATION_LEVEL, TESTS, identical_samples
 from glyphaudit.records import wording
 from glyphaudit.records.catalogue import CATALOGUE, DECIDING
 from glyphaudit.records.contract import Contract
@@ -30,10 +30,21 @@ def decide(question: Question, figures: Mapping[str, Figure], comparison: Compar
         if key in figures and (unsearched := figures[key].details.get("not_searched")):
             causes.append(f"Copies were not looked for in {unsearched}.")
     rejected = [key for key, p_value in p_values.items() if p_value <= TESTS[key][1]]
+    if causes and question == "memorization" and "memorization.rate" in figures:
+        return _without_detector(str(causes[0]), comparison)
     if causes and not rejected:
         return Verdict(outcome="inconclusive", reason=str(causes[0]), p_values=p_values)
     reason = "; ".join(_against_real(key, figures[key], p_values[key]) for key in rejected or p_values)
     return Verdict(outcome="differs" if rejected else "consistent", reason=f"{reason}.", p_values=p_values)
+
+
+def _without_detector(cause: str, c: Comparison) -> Verdict:
+    """Identical samples can show copying. Their absence cannot rule it out."""
+    p_value, count = identical_samples(c), c.identical_in_words
+    if p_value > MEMORIZATION_LEVEL:
+        return Verdict(outcome="inconclusive", reason=cause if count in cause else f"{cause} {count}.")
+    reason = f"{count}, far more than train's own duplicates explain ({wording.p_value(p_value)})."
+    return Verdict(outcome="differs", reason=reason, p_values={"memorization.rate": p_value})
 
 
 def comparable_value(figure: Figure) -> float | None:

@@ -1,5 +1,6 @@
 """The figures that rest on a classifier. Their `real` comes from unseen images, as the classifier has seen train."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -77,7 +78,9 @@ def score(c: Comparison) -> Reading:
     def error() -> float:
         return deviation(inception_score(generated=samples[half]).score for half in c.samples.halves)
 
-    return Reading(found.score, error, real, sizes, details, bounds=(1, samples.shape[1]))
+    return Reading(
+        found.score, error, real, sizes, details, (1, samples.shape[1]), constant=math.isclose(found.score, 1)
+    )
 
 
 def class_gap(gap: Callable[..., float], bounds: tuple[float, float], c: Comparison) -> Reading:

@@ -38,6 +38,7 @@ def mean_distance(c: Comparison) -> Reading:
         {} if pairs.exact else {"estimation_error": pairs.mean_error},
         NOT_NEGATIVE,
         qualifier=None if pairs.exact else "estimate",
+        constant=pairs.mean == 0,
     )
 
 
@@ -56,7 +57,8 @@ def ratio(c: Comparison) -> Reading:
     if not exact:
         details["estimation_error"] = math.hypot(c.samples.pairs.mean_error, value * train.mean_error) / train.mean
     sizes = samples.sizes | {"train_pairs": train.pairs}
-    return Reading(value, error, lambda: 1.0, sizes, details, NOT_NEGATIVE, qualifier=None if exact else "estimate")
+    reading = Reading(value, error, lambda: 1.0, sizes, details, NOT_NEGATIVE, constant=samples.constant)
+    return replace(reading, qualifier=None if exact else "estimate")
 
 
 def repeats(share: Callable[..., float], c: Comparison) -> Reading:
@@ -105,6 +107,7 @@ def vendi(c: Comparison) -> Reading:
     details: Details = {"features": c.contract.features}
     reading = beside_control(c, lambda s: vendi_score(generated=rows(affordable(s.view))), error, details)
     reading.sizes.update(samples=len(used), interval_samples=len(panel))
+    reading = replace(reading, constant=math.isclose(reading.value, 1))
     return replace(reading, bounds=(1, len(used)), qualifier="estimate" if len(used) < len(c.samples) else None)
 
 

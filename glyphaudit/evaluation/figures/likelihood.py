@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -12,6 +11,8 @@ from glyphaudit.evaluation.inconclusive import Inconclusive
 from glyphaudit.metrics.rows import Array, Floats
 
 NO_TRUE_DENSITY = "The real images' own density is unknown, so there is no real reading."
+# Halving the samples raises the mean squared gap to the nearest one 4 times on a line, and less in more dimensions.
+MOST_GAP_GROWTH = 8
 
 
 @figure("likelihood.model")
@@ -25,6 +26,7 @@ def model(c: Comparison) -> Reading:
         {"real": len(scores)},
         {"method": c.likelihood.method, "scale": c.likelihood.scale},
         qualifier=c.likelihood.kind,
+        constant=True,
     )
 
 
@@ -48,6 +50,7 @@ def reconstruction_mse(c: Comparison) -> Reading:
         missing("Real images in the generator's place reconstruct nothing, so there is no real reading."),
         {"real": len(errors)},
         bounds=NOT_NEGATIVE,
+        constant=True,
     )
 
 
@@ -65,7 +68,16 @@ def parzen(c: Comparison) -> Reading:
 
     details: Details = dict(zip(("bandwidth", "second_bandwidth"), c.standing.bandwidths, strict=False))
     details["tuned_on"] = "val" if c.reference.tuning else "the other half of the evaluated split"
-    error = partial(c.panel.error, c.standing.log_densities, on_half)
+
+    def error() -> float:
+        panel, gap = c.panel, np.mean(c.standing.nearest[0][:, 0] ** 2)
+        halved = np.mean([panel.across[:, half].min(axis=1) ** 2 for half in panel.samples.halves])
+        if halved > gap * MOST_GAP_GROWTH * (len(c.standing) / len(panel.samples)) ** 2:
+            raise Inconclusive(
+                "The samples repeat the evaluated images, and half-samples part them, so there is no interval."
+            )
+        return panel.error(c.standing.log_densities, on_half)
+
     reading = beside_control(c, lambda s: float(s.log_densities.mean()), error, details)
     reading.sizes.update(c.panel.sizes, tuning=min(len(tuning) for tuning, _ in c.reference.folds))
     return reading

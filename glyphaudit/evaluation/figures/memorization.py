@@ -4,7 +4,8 @@ import math
 
 from glyphaudit.evaluation.comparison import Comparison
 from glyphaudit.evaluation.figures.reading import Details, Reading, figure
-from glyphaudit.evaluation.resampling import LEAST_GROUPS, deviation
+from glyphaudit.evaluation.inconclusive import Inconclusive, attempt
+from glyphaudit.evaluation.resampling import LEAST_GROUPS, NO_SPREAD, deviation
 from glyphaudit.metrics.copies import calibrate
 from glyphaudit.metrics.copying import data_copying_from_distances
 from glyphaudit.metrics.rows import Array
@@ -39,6 +40,8 @@ def protocol_rate(c: Comparison) -> Reading:
 
 @figure("memorization.rate")
 def rate(c: Comparison) -> Reading:
+    if cause := attempt(lambda: c.reference.calibration)[1]:
+        raise Inconclusive(f"{cause} {c.identical_in_words}.")
     calibration, unseen, matches = c.reference.calibration, c.reference.calibration_set, c.samples.matches
     flags, (sizes, details) = calibration.flags(matches), _searched(c)
     sizes["calibration"] = calibration.n
@@ -77,7 +80,11 @@ def data_copying(c: Comparison) -> Reading:
 
     def error() -> float:
         """A Z score grows with the root of the count, so a half-sample's is √2 too small."""
-        return math.sqrt(2) * deviation(map(statistic, unseen.halves, c.samples.halves))
+        spread = deviation(map(statistic, unseen.halves, c.samples.halves))
+        real, samples = unseen.to_train_features, c.samples.to_train_features
+        if samples.max() < real.min() or real.max() < samples.min():  # then only the cells' sizes vary
+            raise Inconclusive(NO_SPREAD)
+        return math.sqrt(2) * spread
 
     sizes["held_out"], details["features"] = len(unseen), c.contract.memorization_features
     return Reading(statistic(slice(None), slice(None)), error, lambda: 0.0, sizes, details)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from glyphaudit.evaluation.comparison import Comparison
 from glyphaudit.evaluation.inconclusive import Inconclusive, attempt
-from glyphaudit.evaluation.resampling import Z, wilson
+from glyphaudit.evaluation.resampling import NO_SPREAD, Z, wilson
 from glyphaudit.evaluation.standing import Standing
 from glyphaudit.records.results import Figure
 
@@ -24,9 +24,12 @@ class Reading:
     bounds: tuple[float, float] = (-math.inf, math.inf)
     share_of: int | None = None  # for a share: of how many independent trials
     qualifier: Literal["exact", "bound", "estimate"] | None = None
+    constant: bool = False  # whether an error of 0 is the truth, and not a statistic stuck at the end of its range
 
     def interval(self) -> tuple[float, float]:
         reach = Z * self.error()
+        if reach <= 1e-12 * abs(self.value) and not (self.share_of or self.constant):
+            raise Inconclusive(NO_SPREAD)
         low, high, (least, most) = self.value - reach, self.value + reach, self.bounds
         if self.share_of:
             floor, ceiling = wilson(self.value, self.share_of)
