@@ -4,6 +4,7 @@ import fnmatch
 import glob
 import os
 import re
+import stat
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -41,18 +42,18 @@ def list_files(patterns: PathLike | Sequence[PathLike], skip: str) -> Listing:
     """`skip` is the ledger's folder, which would otherwise have to hold its own digest."""
     given = as_patterns(patterns)
     matches = sorted({os.path.abspath(match) for pattern in given for match in _matches(pattern)})
-    if len(matches) == 1 and os.path.isfile(matches[0]):
+    if len(matches) == 1 and stat.S_ISREG(_mode(matches[0])):
         return Listing("file", matches[0], [])
-    if len(matches) == 1 and os.path.isdir(matches[0]):
+    if len(matches) == 1 and stat.S_ISDIR(_mode(matches[0])):
         listing = Listing("folder", matches[0], sorted(walk(matches[0], IGNORED, skip)))
     else:
         base = os.path.commonpath([os.path.dirname(match) for match in matches])
         members: set[str] = set()
         for match in matches:
             name = match[len(base) :].lstrip(os.sep).replace(os.sep, "/")
-            if os.path.isdir(match):
+            if stat.S_ISDIR(mode := _mode(match)):
                 members.update(f"{name}/{member}" for member in walk(match, IGNORED, skip))
-            elif os.path.isfile(match):
+            elif stat.S_ISREG(mode):
                 members.add(name)
         listing = Listing("selection", base, sorted(members))
     if not listing.members:
@@ -95,6 +96,14 @@ def walk(folder: str, ignored: list[str], skip: str, wanted: Callable[[str], boo
                     waiting.append((f"{member}/", os.path.realpath(entry.path), above | {real}))
                 elif entry.is_symlink() or entry.is_file():
                     yield member
+
+
+def _mode(path: str) -> int:
+    """os.path.isfile would take a failing disk for some other kind of file, and that would be recorded."""
+    try:
+        return os.stat(path).st_mode
+    except FileNotFoundError:  # a broken link
+        return 0
 
 
 def _matches(pattern: str) -> list[str]:

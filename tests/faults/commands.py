@@ -148,7 +148,7 @@ COMMANDS = {
     "request": Command("request s"),
     "answer": Command("answer request.zip --participant ada", (a_request,), touches=True),
     "accept": Command("accept answer.json", (an_answer,)),
-    "audit": Command(AUDIT, (no_ledger,), touches=True),
+    "audit": Command(AUDIT, touches=True),
     "report": Command("report", ("evaluate s", "report", "record note later")),
     "card": Command("export card", ("evaluate s",)),
     "bom": Command("export bom"),

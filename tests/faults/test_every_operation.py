@@ -22,6 +22,7 @@ import typer.main
 from glyphaudit import Ledger, progress
 from glyphaudit.api import environment
 from glyphaudit.api.cache import LedgerCache
+from glyphaudit.api.hook import earlier
 from glyphaudit.cli import app
 from glyphaudit.evaluation.engine import Engine
 from glyphaudit.lab import glyphs, models
@@ -79,6 +80,7 @@ class Trial:
 
         # What follows saves time, and leaves every file operation as it was.
         monkeypatch.setattr(Engine, "run", run)
+        monkeypatch.setattr(earlier, "_opened", {})
         monkeypatch.setattr(progress, "_stages", [progress.Stage("no thread for each stage", None)])
         monkeypatch.setattr(app, "_app", once(app._app, key=tuple))
         monkeypatch.setattr(typer.main, "get_command", once(typer.main.get_command, key=id))
@@ -96,6 +98,7 @@ class Trial:
 
     def attempt(self, on_operation):
         restore(self.root, self.before)
+        earlier._opened.clear()  # this test's own reads
         self.current = attempt = Attempt()
 
         def before(operation):
@@ -123,14 +126,14 @@ class Trial:
 
     def fail(self, index, error):
         failed, target = [], self.clean.operations[index]
-        earlier = sum(same_place(each, target) for each in self.clean.operations[:index])
+        repeats = sum(same_place(each, target) for each in self.clean.operations[:index])
 
         def inject(operation):
             if failed:
                 if error == errno.ENOSPC and operation.name in TAKING_ROOM:
                     raise OSError(error, os.strerror(error))
             elif (
-                same_place(operation, target) and sum(same_place(o, target) for o in self.current.operations) > earlier
+                same_place(operation, target) and sum(same_place(o, target) for o in self.current.operations) > repeats
             ):
                 failed.append(operation)
                 raise OSError(error, os.strerror(error)) if error else KeyboardInterrupt
@@ -252,3 +255,15 @@ def test_each_operation_fails_in_turn(name, start, reads_tried, tmp_path, monkey
     for attempt in (trial.clean, *attempts):
         trial.check(attempt)
     record_property("faults", len(attempts))
+
+
+def test_a_failing_disk_does_not_change_what_is_recorded_of_a_file(project):
+    def fail_once(operation):
+        if operation.name == "stat" and any(call.startswith("_mode") for call in operation.stack) and not failed:
+            failed.append(operation)
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    failed = []
+    with Disk(project.folder, fail_once).plugged_in():
+        project("record generate second --model m --samples other.npy", status=2)
+    assert len(project.records("generate")) == 1
