@@ -83,7 +83,7 @@ def test_a_callbacks_likelihood_and_lost_inputs_are_named_as_unchecked(project):
     (project.folder / "samples.npy").unlink()
     checked = project("verify --recompute --json").json
     assert checked["recomputed"] == {}
-    assert "no longer here" in checked["unchecked"][-1]
+    assert "is not here" in checked["unchecked"][-1]
 
 
 def test_a_lab_models_samples_are_drawn_again(author):
