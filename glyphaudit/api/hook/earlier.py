@@ -26,8 +26,11 @@ def remember_opens() -> None:
 def earlier_reads(files: Container[str]) -> Iterator[tuple[str, str]]:
     """Each of these real paths that was opened for more than a checksum, with its caller."""
     for folder, opens in list(_opened.items()):
+        real_folder = os.path.realpath(folder)
         for (name, code, line), caller in list(opens.items()):
-            if (path := os.path.realpath(os.path.join(folder, name))) in files and not only_checksums(code, line):
+            path = os.path.join(real_folder, name)
+            path = os.path.realpath(path) if os.path.islink(path) else path
+            if path in files and not only_checksums(code, line):
                 yield path, caller
 
 
