@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from glyphaudit import progress
 from glyphaudit.store.disk import open_regular
 
-CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**18  # stays in the processor's cache between the read and the hash
 SMALL_FILE_BYTES = 2**17  # under this, threads would spend their time waiting for the interpreter lock
 
 Hashed = tuple[int, str]  # size and digest
