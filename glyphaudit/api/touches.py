@@ -117,7 +117,9 @@ def touches(workspace: Workspace, dataset: str | None = None) -> Touches:
 def judge(workspace: Workspace, history: History, dataset: str | None = None) -> list[TestSplitUse]:
     answered = [use for use in judge_answers(history, workspace.custodians) if dataset in (None, use.dataset)]
     chosen = datasets_to_judge(history, workspace.images)
-    if dataset and not (answered and not any(each.name == dataset for each in history.of_kind(Dataset))):
+    if dataset and answered and not any(each.name == dataset for each in history.of_kind(Dataset)):
+        chosen = []  # only the custodian has a dataset of that name
+    elif dataset:
         named = history.find(dataset, Dataset)
         # An earlier record of the name keeps its faults, though its test split was another.
         chosen = [each for each in chosen if each is named or each.name == dataset]
