@@ -152,7 +152,7 @@ CATALOGUE: dict[str, FigureInfo] = {
         2 * _DECISIONS,
     ),
     "memorization.protocol_rate": FigureInfo(
-        "Memorization rate, protocol's rule", "memorization", "share", "near real",
+        "Memorization rate, protocol's rule", "memorization", "share", "lower",
         "The share of samples within ε of a train image, ε being a low percentile of train's pair distances.",
         "It flags most unseen real images too, and misses shifted copies.",
     ),
@@ -163,7 +163,7 @@ CATALOGUE: dict[str, FigureInfo] = {
         _DECISIONS,
     ),
     "memorization.data_copying": FigureInfo(
-        "Data copying, C_T", "memorization", "number", "near real",
+        "Data copying, C_T", "memorization", "number", "higher",
         "Whether samples lie nearer to train than unseen real images do; below zero means nearer.",
         "It is an average: a few copies hide in it, and blurry samples lie near train without copying.",
         _DECISIONS,

@@ -28,6 +28,7 @@ def test_planted_faults_show_which_figure_catches_what(engine, digits):
     shifted = faults["shifted copier"].values
     assert shifted["memorization.protocol_rate"] < real.values["memorization.protocol_rate"] - 0.2
     assert shifted["memorization.rate"] > 0.95
+    assert "memorization.protocol_rate" in faults["shifted copier"].fooled
     one = faults["one image"]
     assert (one.values["quality.precision"], one.values["diversity.ratio"]) == (1, 0)
     assert one.caught["diversity.ratio"] and not one.caught["quality.precision"]
