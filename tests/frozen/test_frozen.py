@@ -11,7 +11,7 @@ from tests import forging
 from tests.docs_runner import ROOT, blocks_of, run_blocks
 
 FORMAT_1 = Path(__file__).with_name("format-1")
-HEAD = "3d91c5570cf44ff0b3be68f2183c021e46c2902a8976ac737ac43ff8fa0bc410"
+HEAD = "dbb9759bd2639b48e11d19be11ecbf15153765f51ba83c7e76dc2a0462d1841b"
 KINDS = "init key dataset contract model start train generate access evaluate merge retire note"
 
 
