@@ -1,6 +1,7 @@
 """Fit a lab model to arrays, and load one from its weights."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,9 +26,12 @@ from glyphaudit.lab.weights import (
     unpack,
 )
 from glyphaudit.metrics.kernel import map_blocks
+from glyphaudit.metrics.kernel.sharding import single_threaded_torch
 from glyphaudit.metrics.resources import current, using
 from glyphaudit.metrics.rows import Array
 from glyphaudit.progress import stage
+
+SMALL_IMAGE_VALUES = 1024
 
 
 @dataclass(frozen=True)
@@ -107,7 +111,9 @@ def fit(
     held_out = None
     if val is not None:
         held_out = _examples(_checked_images("The val images", val, blueprint.shape), val_labels, blueprint)
-    with using(device=device) as resources, torch.enable_grad():
+    # A small VAE's steps are too short to share. On a busy machine, threads would spend ten times as long waiting.
+    is_small = ARCHITECTURES[architecture] is Vae and train[0].size <= SMALL_IMAGE_VALUES
+    with using(device=device) as resources, torch.enable_grad(), single_threaded_torch() if is_small else nullcontext():
         model = blueprint.build(_checked_seed(seed)).to(resources.device)
         curves, kept_epoch = train_model(model, _examples(train, labels, blueprint), held_out, epochs, seed)
     config = {

@@ -68,7 +68,7 @@ def stream_blocks(
 
 def _on_threads(run: Callable[[Block], Result], blocks: Sequence[Block], workers: int) -> list[Result]:
     workers = min(workers, len(blocks), torch.get_num_threads() if current().device.type == "cpu" else 1)
-    with _single_threaded_torch():
+    with single_threaded_torch():
         if workers <= 1:
             return [run(block) for block in blocks]
         context = copy_context()
@@ -78,7 +78,7 @@ def _on_threads(run: Callable[[Block], Result], blocks: Sequence[Block], workers
 
 
 @contextmanager
-def _single_threaded_torch() -> Iterator[None]:
+def single_threaded_torch() -> Iterator[None]:
     threads = torch.get_num_threads()
     if threads == 1:
         yield
