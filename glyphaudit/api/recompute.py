@@ -21,6 +21,7 @@ from glyphaudit.records.findings import Finding
 from glyphaudit.records.kinds import Body, Evaluate, Generate
 from glyphaudit.records.record import Record
 from glyphaudit.records.results import Figure, PlantedFaults, Result
+from glyphaudit.records.wording import matched_value
 
 FROM_THE_MODEL = ("likelihood.model", "likelihood.bits_per_dim", "likelihood.reconstruction_mse")
 SAMPLE_LEVELS = 2  # of 255: float32 rounding differs between processors
@@ -157,13 +158,12 @@ def _differences(claimed: Result, actual: Result, skipped: set[str]) -> Iterator
 
 def _numbers(figure: Figure) -> dict[str, float | None]:
     low, high = figure.interval or (None, None)
-    matched = figure.details.get("matched_value")  # what `real` is to be compared with, where their sizes differ
     return {
         "": figure.value,
         "'s `real`": figure.real,
         "'s lower bound": low,
         "'s upper bound": high,
-        "'s matched value": matched if isinstance(matched, float) else None,
+        "'s matched value": matched_value(figure),
     }
 
 

@@ -49,7 +49,8 @@ def _without_detector(cause: str, c: Comparison) -> Verdict:
 
 def comparable_value(figure: Figure) -> float | None:
     """The value at the size of `real`."""
-    return float(figure.details["matched_value"]) if "matched_value" in figure.details else figure.value
+    matched = wording.matched_value(figure)
+    return figure.value if matched is None else matched
 
 
 def broken_limits(contract: Contract, figures: Mapping[str, Figure]) -> list[str]:
@@ -70,7 +71,7 @@ def _against_real(key: str, figure: Figure, p_value: float) -> str:
     def spell(value: float) -> str:
         return f"{wording.amount(value, key, figure)} {wording.unit(key)}".rstrip()
 
-    size = f" with {figure.sizes['control']:,} images each" if "matched_value" in figure.details else ""
+    size = f" with {figure.sizes['control']:,} images each" if wording.matched_value(figure) is not None else ""
     real = "" if figure.real is None else f" against {spell(figure.real)} for real images"
     if left_out := figure.details.get("duplicates_left_out"):
         real += f" other than the {left_out:,.0f} that equal a train image"
