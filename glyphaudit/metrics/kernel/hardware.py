@@ -8,8 +8,8 @@ from functools import cache
 import torch
 from torch.nn.functional import pad
 
-INT8_ALIGNMENT = 8  # CUDA wants inner and outer sizes in multiples of 8 ...
-INT8_LEAST_ROWS = 24  # ... and over 16 rows
+# CUDA wants inner and outer sizes in multiples of 8, and over 16 rows. oneDNN with VNNI is silently wrong at depth 1.
+INT8_ALIGNMENT, INT8_LEAST_ROWS = 8, 24
 INT8_LEAST_GAIN = 1.2
 
 
@@ -27,9 +27,8 @@ def float32_is_faithful(device: torch.device) -> bool:
 def int8_products(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
     """a @ b.T in int32, for int8 matrices of any shape."""
     rows, columns, depth = len(a), len(b), a.shape[1]
-    if a.is_cuda:
-        a = _padded(a, -depth % INT8_ALIGNMENT, max(INT8_LEAST_ROWS - rows, -rows % INT8_ALIGNMENT))
-        b = _padded(b, -depth % INT8_ALIGNMENT, -columns % INT8_ALIGNMENT)
+    a = _padded(a, -depth % INT8_ALIGNMENT, max(INT8_LEAST_ROWS - rows, -rows % INT8_ALIGNMENT))
+    b = _padded(b, -depth % INT8_ALIGNMENT, -columns % INT8_ALIGNMENT)
     return torch._int_mm(a.contiguous(), b.contiguous().T)[:rows, :columns]
 
 
