@@ -1,0 +1,113 @@
+"""Partial copies in larger images: keypoints shortlist the sources, and the pixels of each pair decide."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from glyphaudit.metrics.copies.keypoints import (
+    QUERY_KEYPOINTS,
+    QUERY_SIDE,
+    TRAIN_KEYPOINTS,
+    Pixels,
+    describe,
+    find_keypoints,
+    grey,
+)
+from glyphaudit.metrics.copies.overlay import Overlay, overlay
+from glyphaudit.metrics.copies.parallel import in_threads
+from glyphaudit.metrics.copies.shortlist import KeypointIndex
+from glyphaudit.metrics.kernel import spans
+
+LEAST_SIDE = 64
+"""Images whose shorter side is below this are neither searched nor indexed."""
+LEAST_SHARE = 0.15
+LEAST_EVIDENCE = 0.12
+LEAST_CORRELATION = 0.8
+MOST_REFUSALS = 8
+TRAIN_BLOCK, QUERY_BLOCK = 64, 8
+
+
+@dataclass(frozen=True)
+class Region:
+    """A verified partial copy. Pixels are those of the two images at full resolution."""
+
+    source: int
+    """The row of train."""
+    affine: NDArray[np.float64]
+    """Six numbers from the image's pixels to the source's, as Pillow's AFFINE transform takes them."""
+    box: tuple[int, int, int, int]
+    """The left, top, right and bottom of the copied region in the image."""
+    share: float
+    """The share of the image's area that was verified as copied."""
+    correlation: float
+    """The correlation of band-passed detail over the region."""
+
+
+class RegionSearch:
+    """Images are C x H x W uint8 arrays of any size. A train image is read once, and again only to verify a copy."""
+
+    def __init__(self, train: Sequence[Pixels]) -> None:
+        self._train = train
+        with _one_opencv_thread():
+            blocks = in_threads(self._describe, spans(len(train), TRAIN_BLOCK) or [slice(0, 0)], "Indexing keypoints")
+        codes, frames = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+        del blocks
+        self._index = KeypointIndex(codes.ravel(), frames.reshape(-1, 4))
+
+    def find(self, images: Sequence[Pixels]) -> list[list[Region]]:
+        """Return each image's verified sources, the best first."""
+
+        def search(span: slice) -> list[list[Region]]:
+            return [self._find_one(images[row]) for row in range(span.start, span.stop)]
+
+        with _one_opencv_thread():
+            blocks = in_threads(search, spans(len(images), QUERY_BLOCK), "Finding partial copies")
+        return [regions for block in blocks for regions in block]
+
+    def _describe(self, span: slice) -> tuple[NDArray[np.uint64], Pixels]:
+        shape = (span.stop - span.start, TRAIN_KEYPOINTS)
+        codes, frames = np.zeros(shape, np.uint64), np.zeros((*shape, 4), np.uint8)
+        for row in range(len(codes)):
+            image = self._train[span.start + row]
+            if min(image.shape[1:]) >= LEAST_SIDE:
+                codes[row], frames[row] = describe(image)
+        return codes, frames
+
+    def _find_one(self, image: Pixels) -> list[Region]:
+        if min(image.shape[1:]) < LEAST_SIDE:
+            return []
+        plane, refusals = grey(image), 0
+        regions: dict[int, Region] = {}
+        for row, placement in self._index.propose(find_keypoints(plane[None], QUERY_SIDE, QUERY_KEYPOINTS)):
+            source = grey(self._train[row])
+            affine = np.vstack([placement * max(source.shape) / (max(plane.shape), max(plane.shape), 1), (0, 0, 1)])
+            found = overlay(plane, source, affine)
+            if found is None or not _is_copy(found):
+                refusals += 1
+                if refusals == MOST_REFUSALS:
+                    break
+            elif row not in regions or found.share * found.correlation > _strength(regions[row]):
+                regions[row] = Region(row, found.affine[:2].ravel(), found.box, found.share, found.correlation)
+        return sorted(regions.values(), key=lambda region: (-_strength(region), region.source))
+
+
+def _is_copy(found: Overlay) -> bool:
+    return found.share >= LEAST_SHARE and found.evidence >= LEAST_EVIDENCE and found.correlation >= LEAST_CORRELATION
+
+
+def _strength(region: Region) -> float:
+    return region.share * region.correlation
+
+
+@contextmanager
+def _one_opencv_thread() -> Iterator[None]:
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(threads)
