@@ -10,10 +10,10 @@ from scipy.fft import dct
 Pixels = NDArray[np.uint8]
 
 # Images are described at the area of a square with this side. A query is larger, as its source may have been shrunk.
-TRAIN_SIDE, QUERY_SIDE = 144, 256
-TRAIN_KEYPOINTS, QUERY_KEYPOINTS = 224, 800
-# A tenth of SIFT's usual threshold, so that smooth photos have keypoints too.
-LEAST_CONTRAST = 0.004
+TRAIN_SIDE, QUERY_SIDE = 160, 256
+TRAIN_KEYPOINTS, QUERY_KEYPOINTS = 256, 800
+# Far below SIFT's usual threshold, so that smooth photos have keypoints too.
+LEAST_CONTRAST = 0.001
 GRID = 4
 STEPS_PER_OCTAVE = 32
 

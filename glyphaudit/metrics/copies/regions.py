@@ -22,11 +22,12 @@ from glyphaudit.metrics.copies.parallel import in_threads
 from glyphaudit.metrics.copies.shortlist import KeypointIndex
 from glyphaudit.metrics.kernel import spans
 
-LEAST_SIDE = 64
+LEAST_SIDE = 96
 """Images whose shorter side is below this are neither searched nor indexed."""
 LEAST_SHARE = 0.15
-LEAST_EVIDENCE = 0.12
-LEAST_CORRELATION = 0.8
+LEAST_EVIDENCE, LEAST_CORRELATION = 0.06, 0.88
+LEAST_PATCH, LEAST_PATCH_CORRELATION = 0.2, 0.96
+# An image's search ends after this many proposed sources have failed.
 MOST_REFUSALS = 8
 TRAIN_BLOCK, QUERY_BLOCK = 64, 8
 
@@ -44,7 +45,7 @@ class Region:
     share: float
     """The share of the image's area that was verified as copied."""
     correlation: float
-    """The correlation of band-passed detail over the region."""
+    """The correlation of band-passed detail over the region, where it has any."""
 
 
 class RegionSearch:
@@ -56,7 +57,7 @@ class RegionSearch:
             blocks = in_threads(self._describe, spans(len(train), TRAIN_BLOCK) or [slice(0, 0)], "Indexing keypoints")
         codes, frames = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
         del blocks
-        self._index = KeypointIndex(codes.ravel(), frames.reshape(-1, 4))
+        self._index = KeypointIndex(codes, frames)
 
     def find(self, images: Sequence[Pixels]) -> list[list[Region]]:
         """Return each image's verified sources, the best first."""
@@ -96,7 +97,13 @@ class RegionSearch:
 
 
 def _is_copy(found: Overlay) -> bool:
-    return found.share >= LEAST_SHARE and found.evidence >= LEAST_EVIDENCE and found.correlation >= LEAST_CORRELATION
+    """Return whether the pair agrees more than it differs, or else shares a large patch almost exactly.
+
+    A shared logo, caption or backdrop is outweighed by what differs, and two shots of one scene are not exact.
+    """
+    mostly_agrees = found.evidence >= max(LEAST_EVIDENCE, found.conflict) and found.correlation >= LEAST_CORRELATION
+    exact_patch = found.patch >= LEAST_PATCH and found.correlation >= LEAST_PATCH_CORRELATION
+    return found.share >= LEAST_SHARE and (mostly_agrees or exact_patch)
 
 
 def _strength(region: Region) -> float:

@@ -17,7 +17,8 @@ MOST_LOOKED_AT = 1_000_000
 # The bits in which two codes may differ: among all of train, and within one proposed source.
 FAR_IN_TRAIN, FAR_IN_SOURCE = 14, 20
 NEIGHBOURS = 4
-SHORTLIST = 24
+# For each of two ways to vote, and each side of the mirror.
+SHORTLIST = 16
 MOST_FITTED = 96
 LEAST_MATCHES = 4
 
@@ -42,8 +43,10 @@ class Matches:
 
 class KeypointIndex:
     def __init__(self, codes: NDArray[np.uint64], frames: Pixels) -> None:
-        """Index what `describe` gave for each train image, joined end to end."""
-        self.codes, self.frames = codes, frames
+        """Index what `describe` gave for each train image, stacked."""
+        self.digests = codes.sum(axis=1)
+        codes = codes.ravel()
+        self.codes, self.frames = codes, frames.reshape(-1, 4)
         self.bits = int(np.clip(len(codes).bit_length(), *BUCKET_BITS))
         # Each entry holds its bucket above its row, so one sort in place orders both.
         entries = codes >> (64 - self.bits)
@@ -62,7 +65,7 @@ class KeypointIndex:
         """Yield likely sources, each with a 2 x 3 map from the image's places to its own, likeliest first."""
         views = (keypoints, keypoints.mirrored())
         ranked = [(*entry, mirror) for mirror, view in enumerate(views) for entry in self._shortlist(view)]
-        for *_, source, mirror in sorted(ranked, reverse=True)[: 2 * SHORTLIST]:
+        for *_, source, mirror in sorted(ranked, reverse=True):
             placement = self._fit(views[mirror], source)
             if placement is not None:
                 yield source, placement * (1, -1 if mirror else 1, 1)
@@ -71,8 +74,8 @@ class KeypointIndex:
         """Return a score, a tie-break that follows the content, and the row, for the sources whose matches agree."""
         keys, rows = self._look_up(keypoints)
         sources = rows // TRAIN_KEYPOINTS
-        turns = np.angle(keypoints.arrows)[keys] * 128 / np.pi - self.frames[rows, 3]
-        # Matches that agree have about the same turn, so this order makes them neighbours.
+        turns = np.rint(np.angle(keypoints.arrows) * 128 / np.pi).astype(np.intp)[keys] - self.frames[rows, 3]
+        # Matches that agree have about the same turn, so this order makes them neighbours. It starts at a rare turn.
         order = np.argsort(sources * 256 + (turns + 96) % 256, kind="stable")
         keys, rows, sources = keys[order], rows[order], sources[order]
         matches = self._matches(keypoints, keys, rows)
@@ -83,10 +86,10 @@ class KeypointIndex:
         sharers = np.bincount(keys[support > 0], minlength=len(keypoints.places))
         candidates, slots = np.unique(sources[support > 0], return_inverse=True)
         keys, support = keys[support > 0], support[support > 0]
-        content = self.codes[candidates * TRAIN_KEYPOINTS]
+        content = self.digests[candidates]
         # Plain votes find an image that train holds many times. Shared votes see past a watermark that many carry.
         plain, shared = np.bincount(slots, support), np.bincount(slots, support / sharers[keys])
-        best = np.concatenate([np.lexsort((content, votes))[-SHORTLIST // 2 :] for votes in (plain, shared)])
+        best = np.concatenate([np.lexsort((content, votes))[-SHORTLIST:] for votes in (plain, shared)])
         return {(float(shared[slot]), int(content[slot]), int(candidates[slot])) for slot in best}
 
     def _look_up(self, keypoints: Keypoints) -> tuple[Rows, Rows]:
