@@ -160,7 +160,7 @@ def _same_tone(image: Pixels, laid: Plane, known: Plane) -> Plane:
     """Return where the two have about the same grey level, once brightness and contrast are matched over `known`."""
     ours, theirs = _local_mean(image.astype(np.float32)), _local_mean(laid)
     gain = (ours[known].std() + 1) / (theirs[known].std() + 1)
-    return np.less(np.abs(ours - ours[known].mean() - gain * (theirs - theirs[known].mean())), MOST_TONE_GAP)
+    return np.asarray(np.abs(ours - ours[known].mean() - gain * (theirs - theirs[known].mean())) < MOST_TONE_GAP)
 
 
 def _closed(mask: Plane) -> Plane:
