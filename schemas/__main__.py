@@ -12,7 +12,7 @@ from glyphaudit.records.contract import Contract
 from glyphaudit.records.custody import Answer, Request
 from glyphaudit.records.head import Head
 from glyphaudit.records.kinds import KINDS, Position
-from glyphaudit.records.manifests import FolderManifest, ImageManifest
+from glyphaudit.records.manifests import CopyManifest, FolderManifest, ImageManifest
 from glyphaudit.records.record import PREDICATE_TYPE, STATEMENT_TYPE
 
 
@@ -52,6 +52,7 @@ def main() -> None:
         "head": Head,
         "files-manifest": FolderManifest,
         "images-manifest": ImageManifest,
+        "copies-manifest": CopyManifest,
         "contract": Contract,
         "request": Request,
         "answer": Answer,

@@ -1,4 +1,4 @@
-"""The gate before test images: the `access` record is on the disk, and in the user's memory, before any is read."""
+"""The gate before test images: the `access` record is on the disk, and in the user's memory, before any is used."""
 
 from glyphaudit.api.fields import text_of
 from glyphaudit.api.workspace import Workspace, announce
@@ -7,20 +7,23 @@ from glyphaudit.records.access import Plan
 from glyphaudit.records.findings import counted
 from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Access, Dataset
-from glyphaudit.records.leaks import find_leaks
+from glyphaudit.records.leaks import LeakedShare, find_leaks
 from glyphaudit.records.overlap import ImageIndex
 from glyphaudit.records.record import Record
+from glyphaudit.records.results import NearDuplicates
 from glyphaudit.records.touch_rule import disclosures
 from glyphaudit.records.touches import Touch, count_touches, reached_by
 from glyphaudit.store.memory import Memory
 from glyphaudit.store.writer import refuse
 
 
-def open_access(workspace: Workspace, plan: Plan, again: str | None, prior_use: str | None) -> Record[Access] | None:
+def open_access(
+    workspace: Workspace, plan: Plan, leaks: list[NearDuplicates], again: str | None, prior_use: str | None
+) -> Record[Access] | None:
     """None if the plan reads no test image."""
     history, record = workspace.writable_history(), None
     if tests := _tests_read(history, workspace.images, plan):  # loads the manifests too, outside the lock
-        record = _write_access(workspace, history, plan, tests, text_of(again), text_of(prior_use))
+        record = _write_access(workspace, history, plan, tests, leaks, text_of(again), text_of(prior_use))
         if plan.split != "test":
             announce(f"This evaluation on {plan.split} reads test images of {tests[0]}, so it is a touch.")
         for note in disclosures(record.body):
@@ -42,6 +45,7 @@ def _write_access(
     history: History,
     plan: Plan,
     tests: list[Record[Dataset]],
+    leaks: list[NearDuplicates],
     again: str | None,
     prior_use: str | None,
 ) -> Record[Access]:
@@ -63,7 +67,7 @@ def _write_access(
         if is_second and not again:
             raise _second_touch(plan, tests[0], earlier[0])
         if not earlier and not again:
-            _require_no_leak(history, images, plan)
+            _require_no_leak(history, images, plan, leaks)
         access = Access(
             plan=plan,
             replay_of=replayed,
@@ -78,9 +82,10 @@ def _write_access(
         return record
 
 
-def _require_no_leak(history: History, images: ImageIndex, plan: Plan) -> None:
+def _require_no_leak(history: History, images: ImageIndex, plan: Plan, altered: list[NearDuplicates]) -> None:
     """Until its touch, a test split can still be recorded again without the leaked images."""
     leaks = find_leaks(history, images, history[plan.dataset])[0] if plan.split == "test" else []
+    leaks += filter(None, (share.finding for share in LeakedShare.of_each(altered)))
     if leak := next((leak for leak in leaks if leak.code == "test-leaked"), None):
         advice = "The touch is not spent. `--again REASON` evaluates all the same, and `touches` fails."
         raise Refused(f"{leak} {advice}", leak.code)

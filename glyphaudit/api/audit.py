@@ -15,6 +15,7 @@ from glyphaudit.api.saving import save_images
 from glyphaudit.api.touches import Touches, touches
 from glyphaudit.api.train import TrainStep
 from glyphaudit.api.workspace import Several, Workspace
+from glyphaudit.errors import InputError
 from glyphaudit.records.contract import Contract
 from glyphaudit.records.kinds import ContractRecord, Dataset, Generate
 from glyphaudit.records.record import Record
@@ -70,6 +71,8 @@ def audit(
 ) -> Audit:
     """Record existing files, evaluate on test (else val, else train) and report. `data` is as for `dataset`."""
     require_free(output)
+    if data.get("drop_leaks"):
+        raise InputError("Leaks can be dropped only before training, with `ledger.dataset`. Leave out `drop_leaks`.")
     contract_of(contract, settings or {})  # a mistyped setting or path should leave no records behind
     if not is_paths(samples):
         samples, own_labels = save_images(workspace, samples)

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from glyphaudit.errors import InputError, Refused
-from glyphaudit.records.access import Candidate
+from glyphaudit.records.access import Candidate, Participant
 from glyphaudit.records.contract import Contract
 from glyphaudit.records.files import Images
+from glyphaudit.records.findings import counted
 from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Dataset, Generate
-from glyphaudit.records.lineage import datasets_behind, unstated
+from glyphaudit.records.lineage import datasets_behind, models_behind, unstated
 from glyphaudit.records.record import Record
 
 
@@ -47,6 +48,16 @@ def require_agreed_seeds(contract: Contract, candidates: list[Candidate]) -> Non
 
 def trained_on(history: History, candidate: Candidate) -> list[Record[Dataset]]:
     return datasets_behind(history, history[candidate.generate].body.model_record)
+
+
+def unsearched(history: History, candidate: Candidate, participant: Participant | None = None) -> str:
+    """Return a sentence on what the model was trained on that no search can reach, if there is any such data."""
+    for model in models_behind(history, history[candidate.generate].body.model_record):
+        if not model.body.dataset:
+            return f"The training data of model {model.name!r} is unknown, so it could not be searched."
+    if participant and participant.unsearched:
+        return f"The model was trained on {counted(participant.unsearched, 'image')} that the custodian lacks."
+    return ""
 
 
 def dataset_for(history: History, candidates: list[Candidate], name: str | None) -> Record[Dataset]:

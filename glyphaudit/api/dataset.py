@@ -12,6 +12,7 @@ from glyphaudit.api.workspace import Workspace, announce
 from glyphaudit.errors import InputError
 from glyphaudit.records.base import SPLITS, SplitName
 from glyphaudit.records.files import FileRef, Images
+from glyphaudit.records.findings import counted
 from glyphaudit.records.kinds import Dataset
 from glyphaudit.records.leaks import overlaps_of
 from glyphaudit.records.reading import Reading
@@ -20,7 +21,7 @@ from glyphaudit.store.listing import PathLike
 from glyphaudit.store.references import read_and_refer_to, read_unrecorded
 
 if TYPE_CHECKING:
-    from glyphaudit.data.images import Rows
+    from glyphaudit.data.images import ImageSet, Rows
 
 HOLDOUT_SEED = 20261020
 
@@ -48,13 +49,15 @@ def record_dataset(
     layout: str | None = None,
     key: str | None = None,
     background: tuple[int, int, int] | None = None,
+    drop_leaks: bool = False,
     for_audit: bool = False,
 ) -> Record[Dataset]:
     """Images are paths, globs, arrays, tensors or torch Datasets; what is not a file is saved among the artifacts.
 
-    `metadata`, `holdout` and `val_indices` divide `images`, or take splits out of `train`. Recording the same thing
-    again returns the first record. `for_audit`, so does recording the same files under another name, and the options
-    of reading, which are the samples' too, apply only where they are needed.
+    `metadata`, `holdout` and `val_indices` divide `images`, or take splits out of `train`. `drop_leaks` leaves out of
+    train the images that val or test copies. Recording the same thing again returns the first record. `for_audit`, so
+    does recording the same files under another name, and the options of reading, which are the samples' too, apply
+    only where they are needed.
     """
     name, source, licence = name_of(name), text_of(source), licence_of(licence or license)
     history = workspace.writable_history()
@@ -74,16 +77,23 @@ def record_dataset(
     rows, rule = pool.divide(metadata, holdout, holdout_seed, val_indices)
     if images is not None and len(rows) == 1 and val is None and test is None:
         raise InputError(f"{metadata} puts no image in val or test. Fill a `split` column, or add --holdout.")
-    splits = {split: pool.describe(chosen if len(rows) > 1 else None) for split, chosen in rows.items()}
+    chosen: dict[SplitName, tuple[_Part, Rows | None]] = {s: (pool, rows[s] if len(rows) > 1 else None) for s in rows}
     for split, given, given_labels in zip(SPLITS[1:], (val, test), (val_labels, test_labels), strict=True):
-        if given is not None and split in splits:
+        if given is not None and split in chosen:
             raise InputError(f"--{split} is given, and {rule} makes a {split} split too. Leave one of them out.")
         if given is not None:
-            part = read(given, given_labels, split)
-            part.check_undivided()
-            splits[split] = part.describe(None)
+            chosen[split] = read(given, given_labels, split), None
+            chosen[split][0].check_undivided()
         elif given_labels is not None:
             raise InputError(f"--{split}-labels needs --{split}. For splits of one file, label the whole file.")
+    kept = rows["train"][_without_leaks(chosen)] if drop_leaks else rows["train"]
+    if dropped := len(rows["train"]) - len(kept):
+        chosen["train"] = pool, kept
+        announce(
+            f"Left out of train: {counted(dropped, 'image')} that val or test copies. The files still hold them, so "
+            f"train on what `glyphaudit export split` writes, or on `run.split('train')`."
+        )
+    splits = {split: part.describe(its_rows) for split, (part, its_rows) in chosen.items()}
     dataset = Dataset(
         name=name,
         source=source,
@@ -92,12 +102,27 @@ def record_dataset(
         metadata=pool.metadata,
         split_rule=rule,
         grouped=pool.decoded.images.groups is not None,
+        dropped_leaks=dropped,
     )
     known = [record for record in history.of_kind(Dataset) if for_audit and _adds_nothing(dataset, record.body)]
     record = known[-1] if known else workspace.append_once(dataset)
     for remark in overlaps_of(workspace.writable_history(), workspace.images, record):
         announce(remark)
     return record
+
+
+def _without_leaks(splits: dict[SplitName, tuple["_Part", "Rows | None"]]) -> "Rows":
+    """Return the positions in train of the images that no held-out image copies."""
+    from glyphaudit.evaluation.leaks import rows_without_leaks
+
+    images = {name: part.images(rows) for name, (part, rows) in splits.items()}
+    train = images.pop("train")
+    if not images:
+        raise InputError("--drop-leaks needs a val or a test split, whose sources it drops. Give one.")
+    kept = rows_without_leaks(train, list(images.values()))
+    if not len(kept):
+        raise InputError("Val or test copies every train image, so --drop-leaks would leave none. Check the splits.")
+    return kept
 
 
 def _adds_nothing(new: Dataset, known: Dataset) -> bool:
@@ -142,6 +167,9 @@ class _Part:
         from glyphaudit.data.naming import check_undivided
 
         check_undivided(self._name, self.decoded.member_names or [])
+
+    def images(self, rows: "Rows | None") -> "ImageSet":
+        return self.decoded.images if rows is None else self.decoded.images.take(rows)
 
     def describe(self, rows: "Rows | None") -> Images:
         in_metadata = self._labels is not None and self._labels is self.metadata

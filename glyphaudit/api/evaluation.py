@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from glyphaudit.records.kinds import Evaluate
+from glyphaudit.records.leaks import LeakedShare
 from glyphaudit.records.record import Record
 from glyphaudit.records.results import Figure, Result
 
@@ -45,6 +46,11 @@ class Evaluation:
         asker = self.signed.body.plan.participant
         return asker.leaks if asker else []
 
+    @property
+    def leaked_share(self) -> float | None:
+        """The share of the held-out images that was found in an earlier split. None without held-out images."""
+        return next((each.share for each in LeakedShare.of_each(self.signed.body.near_duplicates)), None)
+
     def verdicts_of(self, index: int) -> dict[str, str]:
         verdicts: dict[str, str] = {key: verdict.outcome for key, verdict in self.results[index].verdicts.items()}
         return verdicts | {"provenance": "incomplete" if self._unstated(index) else "complete"}
@@ -69,7 +75,8 @@ class Evaluation:
             }
             for index, result in enumerate(body.results)
         ]
-        rest = body.model_dump(mode="json", include={"near_duplicates", "planted_faults"}) | {"leaks": self.leaks}
+        rest = body.model_dump(mode="json", include={"near_duplicates", "planted_faults"})
+        rest |= {"leaks": self.leaks, "leaked_share": self.leaked_share}
         return {"record": self.record, "split": self.split, "replay": self.replay, "results": results, **rest}
 
     def _unstated(self, index: int) -> list[str]:

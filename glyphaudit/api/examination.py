@@ -6,7 +6,7 @@ import torch
 
 from glyphaudit.api.access import open_access
 from glyphaudit.api.cache import LedgerCache
-from glyphaudit.api.candidates import require_agreed_seeds
+from glyphaudit.api.candidates import require_agreed_seeds, unsearched
 from glyphaudit.api.environment import Meter, own_software
 from glyphaudit.api.likelihoods import lab_likelihood
 from glyphaudit.api.loading import Loader
@@ -16,23 +16,20 @@ from glyphaudit.api.workspace import Workspace
 from glyphaudit.errors import InputError
 from glyphaudit.evaluation.engine import Entry, ModelLikelihood, Outcome
 from glyphaudit.records.access import Candidate, Likelihood, Participant, Plan
-from glyphaudit.records.base import SplitName, canonical_json, digest_of
+from glyphaudit.records.base import SplitName, digest_of
 from glyphaudit.records.catalogue import METRIC_VERSIONS
 from glyphaudit.records.contract import Contract
 from glyphaudit.records.files import Images
-from glyphaudit.records.findings import counted
 from glyphaudit.records.history import History
 from glyphaudit.records.kinds import ContractRecord, Dataset, Evaluate
 from glyphaudit.records.lineage import newest_contract
 from glyphaudit.records.provenance import Run
 from glyphaudit.records.record import Record
-from glyphaudit.records.results import PlantedFaults, Result
+from glyphaudit.records.results import PlantedFaults
 from glyphaudit.store.comparison import require_unchanged
 from glyphaudit.store.file_status import status_of
 from glyphaudit.store.memory import Memory
 from glyphaudit.store.writer import now
-
-COPIES_FORMAT: dict[str, object] = {"format": "glyphaudit-copies/1"}
 
 
 class Examination:
@@ -64,7 +61,12 @@ class Examination:
         if callback and len({candidate.model.identity for candidate in candidates}) > 1:
             raise InputError("One `log_likelihood` cannot speak for several models. Evaluate each on its own.")
         entries = [
-            Entry(each.name, samples.images(each.samples), callback or self._own_likelihood(samples, each))
+            Entry(
+                each.name,
+                samples.images(each.samples),
+                callback or self._own_likelihood(samples, each),
+                unsearched(samples.history, each, self._participant),
+            )
             for each in candidates
         ]
         loader = Loader(self._workspace, self._history) if self._participant else samples
@@ -119,7 +121,7 @@ class Examination:
             metric_versions=METRIC_VERSIONS,
             participant=self._participant,
         )
-        access = open_access(self._workspace, self._plan, again, prior_use)
+        access = open_access(self._workspace, self._plan, self._sitting.leaks, again, prior_use)
         return access.id if access else ""
 
     def _planted_faults(self) -> PlantedFaults:
@@ -131,22 +133,11 @@ class Examination:
                 return faults
         return self._sitting.engine.planted_faults()
 
-    def _within_evidence(self, result: Result) -> Result:
-        """A custodian who lacks some of the training images cannot say that none was copied."""
-        unsearched, verdict = self._participant and self._participant.unsearched, result.verdicts["memorization"]
-        if not unsearched or verdict.outcome != "consistent":
-            return result
-        reason = f"The model was trained on {counted(unsearched, 'image')} that the custodian lacks. On the others: "
-        doubtful = verdict.model_copy(update={"outcome": "inconclusive", "reason": reason + verdict.reason})
-        return result.model_copy(update={"verdicts": result.verdicts | {"memorization": doubtful}})
-
     def _record(self, access: str | None, outcome: Outcome, faults: PlantedFaults) -> str:
         workspace, folder = self._workspace, self._workspace.folder
         results = [
-            self._within_evidence(result).model_copy(
-                update={"copies": table and folder.manifests.put(canonical_json(COPIES_FORMAT | table))}
-            )
-            for result, table in zip(outcome.results, outcome.copy_tables, strict=True)
+            result.model_copy(update={"copies": copies and folder.manifests.put(copies)})
+            for result, copies in zip(outcome.results, outcome.copies, strict=True)
         ]
         run = Run(
             knowledge="observed",

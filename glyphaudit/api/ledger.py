@@ -30,6 +30,7 @@ class _Late:
 if TYPE_CHECKING:
     import glyphaudit.api.audit
     import glyphaudit.api.contract
+    import glyphaudit.api.copies
     import glyphaudit.api.custody
     import glyphaudit.api.dataset
     import glyphaudit.api.evaluate
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     import glyphaudit.api.generate
     import glyphaudit.api.keys
     import glyphaudit.api.lab
+    import glyphaudit.api.leaks
     import glyphaudit.api.merge
     import glyphaudit.api.model
     import glyphaudit.api.notes
@@ -72,6 +74,8 @@ class Ledger(Workspace):
     audit = api.audit.audit
     verify = api.verify.verify
     touches = api.touches.touches
+    leaks = api.leaks.leaks
+    copies = api.copies.copies
     report = api.report.write_report
 
     add_key = api.keys.add_key
@@ -87,6 +91,7 @@ class Ledger(Workspace):
     export_bom = api.export.export_bom
     export_table = api.export.export_table
     export_bundle = api.export.export_bundle
+    export_copies = api.copies.export_copies
     export_split = api.export_split.export_split
 
     lab_data = api.lab.lab_data

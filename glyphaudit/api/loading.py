@@ -1,6 +1,8 @@
 """Between recorded files and images: describing them for a record, and loading them, verified, from one."""
 
+import os
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from glyphaudit.api.workspace import Workspace
@@ -64,20 +66,25 @@ def label_values(labels: "Texts") -> Any:
 
 class Loader:
     def __init__(self, workspace: Workspace, history: History) -> None:
-        self._workspace, self._history = workspace, history
+        self._workspace, self.history = workspace, history
         self._decoded: DecodedFiles = {}  # splits often share one file
 
     def file(self, file: FileRef) -> Verified[Snapshot]:
-        return read_verified(self._workspace.folder, self._history, file)
+        return read_verified(self._workspace.folder, self.history, file)
 
     def images(self, images: Images) -> "Verified[ImageSet]":
-        return self.held(images).decode()
+        from glyphaudit.data.read import read_images
 
-    def held(self, images: Images) -> "Held":
-        """Verified bytes that are not yet decoded. For a test split, this much is not a touch."""
-        source = self._decoded.get((images.file.sha256, images.reading)) or self.file(images.file)
+        key = images.file.sha256, images.reading
+        decoded = self._decoded.get(key) or self.file(images.file).derive(
+            lambda data: read_images(data, images.reading), how=digest_of(images.reading)
+        )
+        if images.shares_file:
+            self._decoded[key] = decoded
+        manifest = self._workspace.images.manifest(images.manifest)
         labels = self.file(images.labels) if images.labels else None
-        return Held(images, self._workspace.images.manifest(images.manifest), source, labels, self._decoded)
+        select = partial(_select, images, manifest, labels.value if labels else None)
+        return decoded.derive(select, *filter(None, [labels]), how=images.manifest)
 
     def tensors(self, file: FileRef) -> dict[str, Any]:
         from glyphaudit.data.weights import read_weights
@@ -85,48 +92,40 @@ class Loader:
         return read_weights(self.file(file).value)
 
 
-class Held:
-    def __init__(
-        self,
-        images: Images,
-        manifest: ImageManifest,
-        source: "Verified[Any]",
-        labels: Verified[Snapshot] | None,
-        decoded: DecodedFiles,
-    ) -> None:
-        self._images, self._manifest, self._source, self._labels = images, manifest, source, labels
-        self._decoded = decoded
+class Locator:
+    """Says where a set's images are: in which file and, where a file holds many, at which of its rows."""
 
-    def decode(self) -> "Verified[ImageSet]":
-        from glyphaudit.data.read import read_images
+    def __init__(self, workspace: Workspace, recorded: Images, images: "ImageSet") -> None:
+        self._path, self._names = workspace.folder.places.shown(recorded.file), images.names
+        self._rows = workspace.images.manifest(recorded.manifest).rows
 
-        images, decoded = self._images, self._source
-        if isinstance(decoded.value, Snapshot):
-            decoded = decoded.derive(lambda data: read_images(data, images.reading), how=digest_of(images.reading))
-            if images.shares_file:
-                self._decoded[images.file.sha256, images.reading] = decoded
-        return decoded.derive(self._select, *filter(None, [self._labels]), how=images.manifest)
+    def __call__(self, row: int) -> tuple[str, int | None]:
+        if self._names is not None:
+            return os.path.join(self._path, self._names[row]), None
+        return self._path, self._rows[row] if self._rows else row
 
-    def _select(self, decoded: "Decoded") -> "ImageSet":
-        import numpy as np
 
-        manifest, chosen = self._manifest, replace(decoded.images, labels=self._read_labels(decoded))
-        if manifest.rows is not None and max(manifest.rows, default=0) < len(chosen):
-            chosen = chosen.take(manifest.rows)
-        if chosen.digests != manifest.digests:
-            raise Refused(
-                f"{self._images.file.path} does not decode to the images that its record lists. Either the record is "
-                "false, or this version of the image decoder rounds differently: use the version that recorded it.",
-                "decodes-differently",
-            )
-        return replace(chosen, groups=None if manifest.groups is None else np.array(manifest.groups))
+def _select(images: Images, manifest: ImageManifest, labels: Snapshot | None, decoded: "Decoded") -> "ImageSet":
+    import numpy as np
 
-    def _read_labels(self, decoded: "Decoded") -> "Texts | None":
-        from glyphaudit.data.metadata import read_metadata
-        from glyphaudit.data.read import read_labels
+    chosen = replace(decoded.images, labels=_read_labels(images, labels, decoded))
+    if manifest.rows is not None and max(manifest.rows, default=0) < len(chosen):
+        chosen = chosen.take(manifest.rows)
+    if chosen.digests != manifest.digests:
+        raise Refused(
+            f"{images.file.path} does not decode to the images that its record lists. Either the record is "
+            "false, or this version of the image decoder rounds differently: use the version that recorded it.",
+            "decodes-differently",
+        )
+    return replace(chosen, groups=None if manifest.groups is None else np.array(manifest.groups))
 
-        if not self._labels:
-            return decoded.images.labels
-        if self._images.labels_from == "metadata":
-            return read_metadata(self._labels.value, len(decoded.images), decoded.member_names).labels
-        return read_labels(self._labels.value, len(decoded.images), decoded.member_names)
+
+def _read_labels(images: Images, labels: Snapshot | None, decoded: "Decoded") -> "Texts | None":
+    from glyphaudit.data.metadata import read_metadata
+    from glyphaudit.data.read import read_labels
+
+    if not labels:
+        return decoded.images.labels
+    if images.labels_from == "metadata":
+        return read_metadata(labels, len(decoded.images), decoded.member_names).labels
+    return read_labels(labels, len(decoded.images), decoded.member_names)

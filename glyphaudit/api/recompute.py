@@ -1,12 +1,12 @@
 """A signature shows who said a figure. Computing it again from verified inputs shows whether it is so."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from glyphaudit.api.candidates import earlier_training
+from glyphaudit.api.candidates import earlier_training, unsearched
 from glyphaudit.api.likelihoods import lab_likelihood, lab_model
 from glyphaudit.api.loading import Loader
 from glyphaudit.api.sitting import Sitting, splits_to_read
@@ -16,12 +16,13 @@ from glyphaudit.errors import GlyphauditError
 from glyphaudit.evaluation.engine import Entry, Outcome
 from glyphaudit.evaluation.network_files import local_source
 from glyphaudit.records.access import Plan
-from glyphaudit.records.catalogue import CATALOGUE, METRIC_VERSIONS
+from glyphaudit.records.catalogue import CATALOGUE, DECIDING, METRIC_VERSIONS
 from glyphaudit.records.findings import Finding
 from glyphaudit.records.kinds import Body, Evaluate, Generate
 from glyphaudit.records.record import Record
-from glyphaudit.records.results import Figure, PlantedFaults, Result
-from glyphaudit.records.wording import matched_value
+from glyphaudit.records.results import Figure, NearDuplicates, PlantedFaults, Result
+from glyphaudit.records.wording import listed, matched_value
+from glyphaudit.version import VERSION
 
 FROM_THE_MODEL = ("likelihood.model", "likelihood.bits_per_dim", "likelihood.reconstruction_mse")
 SAMPLE_LEVELS = 2  # of 255: float32 rounding differs between processors
@@ -81,51 +82,57 @@ class _Recomputation:
             lacking = "test images are the custodian's" if body.answer else "samples came with a request"
             unchecked.append(f"{record}: its figures, since the {lacking}.")
             return
-        if any(version != METRIC_VERSIONS.get(key) for key, version in plan.metric_versions.items()):
-            self._fail(record, f"it needs the metrics of glyphaudit {record.position.glyphaudit}; install that")
-            return
+        outdated = {key for key, version in plan.metric_versions.items() if version != METRIC_VERSIONS.get(key)}
         dataset = self._history[plan.dataset].body
         expected = splits_to_read(dataset, plan.split), earlier_training(self._history, plan.candidates, dataset)
         if (plan.splits, plan.earlier_training) != expected:
             self._fail(record, "it leaves out data that its figures should have been measured against")
             return
-        outcome, faults = self._run(body)
+        outcome, faults = self._run(body, with_faults=not outdated)
         confirmed = {key for result in body.results for key, each in result.figures.items() if each.value is not None}
         failures = len(self._verification.findings)
         newer = CATALOGUE.keys() - plan.metric_versions.keys()  # figures that its release did not have
         for candidate, claimed, actual in zip(plan.candidates, body.results, outcome.results, strict=True):
             by_callback = candidate.likelihood is not None and candidate.likelihood.source == "callback"
-            skipped = set(FROM_THE_MODEL if by_callback else ()) | (newer - claimed.figures.keys())
+            skipped = set(FROM_THE_MODEL if by_callback else ()) | (newer - claimed.figures.keys()) | outdated
             if by_callback:
                 unchecked.append(f"{record}: the likelihood of {candidate.name!r}, which the author's callback gave.")
             confirmed &= claimed.figures.keys() - skipped
-            for difference in _differences(claimed, actual, skipped):
+            for difference in _differences(claimed, actual, skipped, body.settings.limits):
                 self._fail(record, f"for {claimed.samples!r}, {difference}")
-        if body.planted_faults and (other := next(_fault_differences(body.planted_faults, faults, newer), None)):
+        if outdated:
+            changed = [key for key in CATALOGUE if key in outdated and any(key in r.figures for r in body.results)]
+            parts = listed([*changed, *(["their verdict"] if changed else []), "the planted faults", "the leaks"])
+            unchecked.append(
+                f"{record}: {parts}, which glyphaudit {VERSION} computes differently. They stand as signed, and "
+                f"glyphaudit {record.position.glyphaudit} can recompute them."
+            )
+        elif other := next(_fault_differences(body.planted_faults, faults, newer), None):
             self._fail(record, other)
-        if [(n.of, n.count) for n in body.near_duplicates] != [(n.of, n.count) for n in outcome.near_duplicates]:
-            self._fail(record, "it counts other near-duplicates")
+        elif not _same_leaks(body.near_duplicates, outcome.near_duplicates):
+            self._fail(record, "it counts other leaks")
         if len(self._verification.findings) == failures:
             self._verification.recomputed[record.id] = confirmed
 
-    def _run(self, body: Evaluate) -> tuple[Outcome, PlantedFaults]:
+    def _run(self, body: Evaluate, with_faults: bool) -> tuple[Outcome, PlantedFaults | None]:
         plan, faults_key = body.plan, (body.plan.dataset, body.plan.contract_sha256)
         if known := next((outcome for earlier, outcome in self._outcomes if earlier == plan), None):
-            return known, self._faults[faults_key]
+            return known, self._faults.get(faults_key)
         entries = []
         for candidate in plan.candidates:
             weights = candidate.likelihood and candidate.likelihood.source == "lab" and candidate.model.weights
             likelihood = lab_likelihood(self._loader, weights) if weights else None
-            entries.append(Entry(candidate.name, self._loader.images(candidate.samples), likelihood))
+            samples = self._loader.images(candidate.samples)
+            entries.append(Entry(candidate.name, samples, likelihood, unsearched(self._history, candidate)))
         networks = {kind: local_source(kind, source) for kind, source in body.settings.networks_used.items()}
         settings = body.settings.model_copy(update={"networks": networks})
         sitting = Sitting(self._loader, plan.splits, plan.split, settings, entries, plan.earlier_training, None)
         if sitting.engine.networks != plan.networks:
             raise GlyphauditError("the contract's network is not the one that the figures were computed with.")
         self._outcomes.append((plan, sitting.run()))
-        if faults_key not in self._faults:
+        if with_faults and faults_key not in self._faults:
             self._faults[faults_key] = sitting.engine.planted_faults()
-        return self._outcomes[-1][1], self._faults[faults_key]
+        return self._outcomes[-1][1], self._faults.get(faults_key)
 
     def _fail(self, record: Record[Any], cause: str) -> None:
         self._verification.findings.append(Finding("not-reproduced", f"records/{record.file_name}: {cause}."))
@@ -140,7 +147,7 @@ def _largest_gap(drawn: Any, recorded: Any) -> float:
     return max(float(np.abs(one.astype(np.float32) - other).max()) for one, other in zip(drawn, levels, strict=True))
 
 
-def _differences(claimed: Result, actual: Result, skipped: set[str]) -> Iterator[str]:
+def _differences(claimed: Result, actual: Result, skipped: set[str], limits: Iterable[str]) -> Iterator[str]:
     absent = Figure(value=None)
     for key in sorted((claimed.figures.keys() | actual.figures.keys()) - skipped):
         said, found = claimed.figures.get(key, absent), actual.figures.get(key, absent)
@@ -150,9 +157,11 @@ def _differences(claimed: Result, actual: Result, skipped: set[str]) -> Iterator
                 yield f"{key}{part} is recorded as {number} and recomputes to {expected[part]}"
                 break
     for question, verdict in actual.verdicts.items():
+        if not skipped.isdisjoint(DECIDING[question]):
+            continue
         if question not in claimed.verdicts or claimed.verdicts[question].outcome != verdict.outcome:
             yield f"the verdict on {question} recomputes to {verdict.outcome!r}"
-    if skipped.isdisjoint(FROM_THE_MODEL) and len(claimed.broken_limits) != len(actual.broken_limits):
+    if skipped.isdisjoint(limits) and len(claimed.broken_limits) != len(actual.broken_limits):
         yield f"{len(actual.broken_limits)} of the contract's limits are broken"
 
 
@@ -173,7 +182,17 @@ def _agree(key: str, claimed: float | None, actual: float | None) -> bool:
     return CATALOGUE[key].agrees(claimed, actual)
 
 
-def _fault_differences(claimed: PlantedFaults, actual: PlantedFaults, newer: set[str]) -> Iterator[str]:
+def _same_leaks(claimed: list[NearDuplicates], actual: list[NearDuplicates]) -> bool:
+    """The shares are the copy detector's decisions, and have its tolerance."""
+    shares = [{(each.split, each.of, each.total): each.count for each in found} for found in (claimed, actual)]
+    return shares[0].keys() == shares[1].keys() and all(
+        _agree("memorization.rate", count / key[2], shares[1][key] / key[2]) for key, count in shares[0].items()
+    )
+
+
+def _fault_differences(claimed: PlantedFaults | None, actual: PlantedFaults | None, newer: set[str]) -> Iterator[str]:
+    if not (claimed and actual):
+        return
     if [fault.name for fault in claimed.faults] != [fault.name for fault in actual.faults]:
         yield "it lists other planted faults"
     for said, found in zip(claimed.faults, actual.faults, strict=False):

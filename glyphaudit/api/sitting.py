@@ -1,13 +1,12 @@
 """One sitting of the engine on a ledger's verified files: for an author, a custodian or a recomputation.
 
-Making one reads and checks everything but the evaluated split's pixels, so that no fault that could have been found
-earlier spends the one touch.
+Making one reads and checks everything, and looks for leaks, so that no fault that could have been found earlier spends
+the one touch. Only `run` lets the evaluated split meet the samples.
 """
 
 from collections.abc import Sequence
 
 from glyphaudit.api.loading import Loader
-from glyphaudit.data.images import ImageSet
 from glyphaudit.data.transform import transformed_shape
 from glyphaudit.errors import InputError
 from glyphaudit.evaluation.engine import Cache, Engine, Entry, Outcome
@@ -16,7 +15,6 @@ from glyphaudit.records.base import SplitName
 from glyphaudit.records.contract import Contract
 from glyphaudit.records.files import Images
 from glyphaudit.records.kinds import Dataset
-from glyphaudit.store.verified import Verified
 
 
 class Sitting:
@@ -31,28 +29,26 @@ class Sitting:
         cache: Cache | None,
     ) -> None:
         self._split, self.earlier_training = split, list(earlier_training)
-        self._known: dict[SplitName, Verified[ImageSet]] = {
-            name: loader.images(images) for name, images in splits.items() if name != "test"
-        }
-        self._test = loader.held(splits["test"]) if split == "test" else None
+        self._images = {name: loader.images(images) for name, images in splits.items()}
         self.engine = Engine(
             contract,
-            train=self._known["train"],
-            val=self._known.get("val"),
+            train=self._images["train"],
+            val=self._images.get("val"),
             entries=entries,
             earlier_training=[loader.images(images) for images in earlier_training],
             cache=cache,
         )
-        if self._test:
+        if split == "test":
             expected, test = (
                 transformed_shape(splits[name].found.shape, contract.transform) for name in ("train", "test")
             )
             if test not in (expected, (1, *expected[1:])):  # grey is RGB with equal channels
                 raise mismatch("The test split", test, expected)
+        self.leaks = self.engine.leaks(split, self._images[split])
 
     def run(self) -> Outcome:
         """On test, this is the touch."""
-        return self.engine.run(self._split, self._test.decode() if self._test else self._known[self._split])
+        return self.engine.run(self._split, self._images[self._split])
 
 
 def splits_to_read(dataset: Dataset, split: SplitName) -> dict[SplitName, Images]:

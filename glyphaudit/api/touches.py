@@ -44,6 +44,11 @@ class Touches:
     def used_elsewhere(self) -> bool:
         return any(use.used_elsewhere for use in self.uses)
 
+    @property
+    def leaked_share(self) -> float | None:
+        """The largest share of a test split that an evaluation found in train or val."""
+        return max((use.leaked_share for use in self.uses if use.leaked_share is not None), default=None)
+
     def timeline(self, touch: Touch) -> dict[str, Any]:
         plan, body = touch.plan, touch.record.body
         signer, time, val_is_here = touch.record.position.signer, touch.record.position.time, not touch.participant
@@ -69,6 +74,7 @@ class Touches:
             "touches": self.touches,
             "level": self.level,
             "used_elsewhere": self.used_elsewhere,
+            "leaked_share": self.leaked_share,
             "head": self.history.head.id if self.history else None,
             "findings": [finding.to_json() for finding in self.findings],
             "notes": self.notes,
@@ -79,6 +85,7 @@ class Touches:
                     "touches": use.count,
                     "level": use.level,
                     "level_reason": use.level_reason,
+                    "leaked_share": use.leaked_share,
                     "timeline": [self.timeline(touch) for touch in use.touches],
                 }
                 for use in self.uses

@@ -22,6 +22,7 @@ COMMANDS = {
     "evaluate": "evaluate",
     "verify": "check",
     "touches": "check",
+    "leaks": "check",
     "report": "report",
     "export": "export",
     "log": "ledger",

@@ -1,8 +1,8 @@
-"""`verify` and `touches`: the two questions that a reviewer asks."""
+"""`verify`, `touches` and `leaks`: the questions that a reviewer asks."""
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -22,7 +22,12 @@ from glyphaudit.cli.common import (
 )
 from glyphaudit.records.findings import counted
 from glyphaudit.records.touch_rule import NOT_EXCLUDED
-from glyphaudit.records.wording import moment
+from glyphaudit.records.wording import moment, percent
+
+if TYPE_CHECKING:
+    from glyphaudit.api.leaks import Leaks
+
+SHOWN_LEAKS = 10  # of each split
 
 
 def verify(
@@ -62,6 +67,35 @@ def touches(
     emit(as_json, result.to_json(), touches_lines(result), result.ok)
 
 
+def leaks(
+    dataset: Annotated[str | None, typer.Argument(metavar="[DATASET]", help="Default: the only one.")] = None,
+    output: Annotated[str | None, typer.Option("--output", "-o", metavar="PATH", help="Write them all as CSV.")] = None,
+    trust: Trust = None,
+    map: Map = None,
+    ledger: LedgerPath = None,
+    as_json: Json = False,
+) -> None:
+    """List the val and test images that are in an earlier split, exactly or altered. This is not a touch."""
+    result = open_ledger(ledger, trust, map=map).leaks(dataset, output)
+    emit(as_json, result.to_json(), _leaks_lines(result), result.ok)
+
+
+def _leaks_lines(result: "Leaks") -> Iterator[str]:
+    def place(split: str, row: int, file: str, file_row: int | None) -> str:
+        return f"{split} {row}" + (f" ({file})" if file_row is None else "")
+
+    for share in result.splits:
+        yield f"{share.finding.code}: {share.finding}" if share.finding else str(share)
+        for leak in [leak for leak in result if leak.split == share.split][:SHOWN_LEAKS]:
+            image = place(leak.split, leak.row, leak.file, leak.file_row)
+            source = place(leak.source_split, leak.source_row, leak.source_file, leak.source_file_row)
+            yield f"  {image} is {source}, {leak.alignment}; evidence {leak.evidence:.1f}"
+    if result.path:
+        yield f"Wrote {result.path}."
+    elif len(result) > SHOWN_LEAKS:
+        yield "`-o leaks.csv` lists them all."
+
+
 def verification_lines(result: Verification, report: str | None = None) -> Iterator[str]:
     if result.ok:
         yield f"Verified: {counted(result.records, 'record')}, as of {result.head}."
@@ -88,6 +122,7 @@ def touches_lines(result: Touches) -> Iterator[str]:
         f"{counted(result.touches, 'touch', 'touches')}, level {result.level}" if result.uses else "no result to judge"
     )
     counts += ", and other use is disclosed" if result.used_elsewhere else ""
+    counts += "" if result.leaked_share is None else f", {percent(result.leaked_share)} of test flagged as leaked"
     as_of = f", as of {result.history.head.id}" if result.history else ""
     yield f"{'Holds' if result.ok else 'FAILED'}: {counts}{as_of}."
     for use in result.uses:

@@ -19,7 +19,7 @@ from glyphaudit.cli.common import (
 )
 from glyphaudit.cli.report import Images, Names, Output, broken_rule_lines
 
-app = group("Write a model card, a bill of materials, a table, a bundle or a split.")
+app = group("Write a model card, a bill of materials, a table, a bundle, the flagged copies or a split.")
 
 
 @app.command()
@@ -99,6 +99,21 @@ def bundle(
         output, names or (), files=files, test_files=test_files, images=images, records_only=records_only
     )
     _emit(as_json, exported)
+
+
+@app.command()
+def copies(
+    names: Names = None,
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="PATH", help="A .csv file, or an .html page to keep private.")
+    ] = "copies.csv",
+    trust: Trust = None,
+    map: Map = None,
+    ledger: LedgerPath = None,
+    as_json: Json = False,
+) -> None:
+    """Every sample that is flagged as a copy, with its source."""
+    _emit(as_json, open_ledger(ledger, trust, map=map).export_copies(output, names or ()))
 
 
 @app.command()

@@ -44,6 +44,9 @@ def dataset(
     holdout: o.Holdout = None,
     holdout_seed: o.HoldoutSeed = HOLDOUT_SEED,
     val_indices: o.ValIndices = None,
+    drop_leaks: Annotated[
+        bool, typer.Option("--drop-leaks", help="Leave out of train the images that val or test copies.")
+    ] = False,
     source: o.Source = None,
     licence: o.Licence = None,
     value_range: o.Range = None,
@@ -54,7 +57,7 @@ def dataset(
     as_json: Json = False,
 ) -> None:
     """A dataset and its splits. Hashing test images is not a touch."""
-    record = open_ledger(ledger).dataset(name, **o.dataset(locals()))
+    record = open_ledger(ledger).dataset(name, drop_leaks=drop_leaks, **o.dataset(locals()))
     splits = []
     for split, held in record.body.splits.items():
         skipped = f"; {held.found.skipped:,} other files skipped" if held.found.skipped else ""

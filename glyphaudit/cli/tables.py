@@ -7,6 +7,7 @@ from glyphaudit.api.evaluation import Evaluation
 from glyphaudit.cli.common import say
 from glyphaudit.records import wording
 from glyphaudit.records.catalogue import CATALOGUE
+from glyphaudit.records.leaks import LeakedShare
 
 UNLIMITED_WIDTH = 10_000
 
@@ -44,9 +45,7 @@ def print_evaluation(evaluation: Evaluation) -> None:
         say(f"Not computed: {wording.listed(labels)}. {cause}" for cause, labels in causes.items())
         reasons = evaluation.reasons_of(index)
         say(["", *(f"{key}: {outcome}. {reasons[key]}" for key, outcome in evaluation.verdicts_of(index).items()), ""])
-    for near in body.near_duplicates:
-        if near.count:
-            say([f"Near-duplicates: {near.count:,} of {near.total:,} {near.split} images, of {near.of}."])
+    say(f"leaks: {leaked}" for leaked in LeakedShare.of_each(body.near_duplicates))
     say(f"test-leaked: {leak}" for leak in evaluation.leaks)
     say(f"Limit broken by {limit}" for limit in evaluation.broken_limits)
     say([f"Recorded as {evaluation.record}{', a replay: no new touch' if evaluation.replay else ''}."])

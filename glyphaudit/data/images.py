@@ -27,14 +27,19 @@ class ImageSet:
     digests: list[str]  # each image's identity, in hex
     labels: Texts | None = None  # class names
     groups: Texts | None = None  # scene ids
+    names: Texts | None = None  # each image's path within its folder or archive, where images are files
 
     @classmethod
     def from_pixels(
-        cls, pixels: Pixels, labels: ArrayLike | None = None, groups: ArrayLike | None = None
+        cls,
+        pixels: Pixels,
+        labels: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        names: ArrayLike | None = None,
     ) -> "ImageSet":
         if pixels.ndim != 4 or pixels.dtype not in (np.uint8, np.float32):
             raise InputError(f"Pixels must be N x C x H x W, uint8 or float32, not {pixels.shape} {pixels.dtype}.")
-        return cls(pixels, pixel_digests(pixels), _one_each(labels, len(pixels)), _one_each(groups, len(pixels)))
+        return cls(pixels, pixel_digests(pixels), *(_one_each(each, len(pixels)) for each in (labels, groups, names)))
 
     def __len__(self) -> int:
         return len(self.pixels)
@@ -52,8 +57,7 @@ class ImageSet:
         return ImageSet(
             pixels,
             [self.digests[row] for row in chosen.tolist()],
-            None if self.labels is None else self.labels[chosen],
-            None if self.groups is None else self.groups[chosen],
+            *(None if column is None else column[chosen] for column in (self.labels, self.groups, self.names)),
         )
 
 

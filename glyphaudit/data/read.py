@@ -21,7 +21,10 @@ class Decoded:
     images: ImageSet
     reading: Reading  # resolved: passing it again decodes the same way
     found: Found
-    member_names: list[str] | None = None  # each image's path, where images are files
+
+    @property
+    def member_names(self) -> list[str] | None:
+        return None if self.images.names is None else list(self.images.names.tolist())
 
 
 def read_images(
@@ -38,7 +41,7 @@ def read_images(
         if pixels.shape[1] == 4:
             pixels, background = composite(snapshot.name, pixels, reading.background)
         pixels = collapse_grey(pixels)
-        images = ImageSet.from_pixels(pixels, stored.labels)
+        images = ImageSet.from_pixels(pixels, stored.labels, names=stored.member_names)
     found = Found(
         format="+".join(sorted({str(file.format) for file in stored.files})),
         dtype=stored.batches[0][1].dtype.name,
@@ -48,4 +51,4 @@ def read_images(
         skipped=stored.skipped,
     )
     resolved = Reading(value_range=value_range, layout=stored.layout, key=stored.key, background=background)
-    return Decoded(images, resolved, found, stored.member_names)
+    return Decoded(images, resolved, found)

@@ -1,5 +1,6 @@
 """The contract's transform. On 8-bit images it gives what torchvision's Grayscale, Resize and CenterCrop give."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -46,6 +47,20 @@ def apply_transform(images: ImageSet, transform: Transform) -> ImageSet:
             pixels[block] = part[:, :, top : top + height, left : left + width]  # grey broadcasts to RGB
             progress.advance(len(part))
     return replace(images, pixels=pixels)
+
+
+def fit_shape(images: ImageSet, shape: tuple[int, ...], first: Transform | None = None) -> ImageSet:
+    """Return the images resized to cover `shape` and cropped to it, for a search among images of that shape.
+
+    The transform `first` is applied before that, unless the images are too small for it.
+    """
+    with suppress(InputError):
+        images = apply_transform(images, first or Transform())
+    _, height, width = images.pixels.shape[1:]
+    scale = max(shape[1] / height, shape[2] / width)
+    cover = max(shape[1], round(height * scale)), max(shape[2], round(width * scale))
+    fitting = Transform(channels=1 if shape[0] == 1 else 3, resize=cover, crop=(shape[1], shape[2]))
+    return apply_transform(images, fitting)
 
 
 def _resized(height: int, width: int, transform: Transform) -> tuple[int, int]:

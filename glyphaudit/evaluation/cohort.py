@@ -25,6 +25,7 @@ class Cohort:
     labels: Array | None = None
     content: str | None = None  # identifies the images for the cache; None keeps them out of it
     parent: "tuple[Cohort, Array] | None" = None  # what this was taken from, and which of its images
+    leaked: Array | None = None  # a mask of the held-out images that train holds beyond doubt
 
     @classmethod
     def of(cls, images: ImageSet, name: str, seed: str, content: str | None = None) -> "Cohort":
@@ -96,6 +97,7 @@ class Cohort:
             labels=None if self.labels is None else self.labels[chosen],
             content=self.content and sha256(self.content.encode() + chosen.astype("<i8").tobytes()),
             parent=(self, chosen),
+            leaked=None if self.leaked is None else self.leaked[chosen],
         )
 
     def shuffled(self, purpose: str) -> Array:

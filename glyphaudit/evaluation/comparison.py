@@ -2,8 +2,6 @@
 
 from functools import cached_property
 
-import numpy as np
-
 from glyphaudit.evaluation.cohort import Cohort
 from glyphaudit.evaluation.inconclusive import Inconclusive
 from glyphaudit.evaluation.likelihood import ModelLikelihood
@@ -11,14 +9,16 @@ from glyphaudit.evaluation.panel import Panel
 from glyphaudit.evaluation.reference import Reference
 from glyphaudit.evaluation.standing import Standing
 from glyphaudit.evaluation.view import View
-from glyphaudit.metrics.rows import Array, Floats
+from glyphaudit.metrics.rows import Floats
 
 
 class Comparison:
-    def __init__(self, reference: Reference, samples: Cohort, likelihood: ModelLikelihood | None = None) -> None:
+    def __init__(
+        self, reference: Reference, samples: Cohort, likelihood: ModelLikelihood | None = None, unsearched: str = ""
+    ) -> None:
         self.reference, self.training, self.contract = reference, reference.training, reference.contract
         self.evaluated, self.samples = reference.evaluated, View(samples, reference.training, reference.draws)
-        self.likelihood = likelihood
+        self.likelihood, self.unsearched = likelihood, unsearched
         self.sizes = {"real": len(self.evaluated), "samples": len(self.samples)}
 
     @cached_property
@@ -43,16 +43,6 @@ class Comparison:
     @cached_property
     def panel(self) -> Panel:
         return Panel(self.reference.paired, self.standing.view)
-
-    @cached_property
-    def identical(self) -> Array:
-        """A mask of the samples that equal a train image. It needs neither the detector nor an unseen image."""
-        known = np.concatenate([cohort.digests for cohort in self.training.screen.sets])
-        return np.isin(self.samples.images.digests, known)
-
-    @property
-    def identical_in_words(self) -> str:
-        return f"Samples identical to a train image: {self.identical.sum():,} of {len(self.samples):,}"
 
     @cached_property
     def model_scores(self) -> Floats:

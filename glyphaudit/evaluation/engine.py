@@ -5,32 +5,34 @@ inputs do not allow is a missing value with a cause.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from glyphaudit.data.images import ImageSet
-from glyphaudit.data.transform import apply_transform
+from glyphaudit.data.transform import apply_transform, fit_shape
 from glyphaudit.errors import InputError
 from glyphaudit.evaluation.assessment import assess
 from glyphaudit.evaluation.cache import Cache
 from glyphaudit.evaluation.cohort import Cohort
 from glyphaudit.evaluation.comparison import Comparison
-from glyphaudit.evaluation.duplicates import near_duplicates
-from glyphaudit.evaluation.evidence import CopyTable, copy_table, gather_evidence
+from glyphaudit.evaluation.evidence import copy_manifest, gather_evidence
 from glyphaudit.evaluation.faults import plant_faults
 from glyphaudit.evaluation.features import Features
-from glyphaudit.evaluation.inconclusive import attempt
+from glyphaudit.evaluation.leaks import SplitLeaks, find_leaks
 from glyphaudit.evaluation.likelihood import ModelLikelihood
 from glyphaudit.evaluation.networks import load_network
 from glyphaudit.evaluation.reference import Reference
 from glyphaudit.evaluation.shapes import conform, mismatch
 from glyphaudit.evaluation.stand_ins import SAMPLE_SET
 from glyphaudit.evaluation.training import Training
+from glyphaudit.metrics.copies import Matches
+from glyphaudit.metrics.rows import Array
 from glyphaudit.progress import stage
 from glyphaudit.records.base import SplitName, digest_of
 from glyphaudit.records.contract import Contract
+from glyphaudit.records.manifests import CopyManifest
 from glyphaudit.records.results import NearDuplicates, PlantedFaults, Result
 from glyphaudit.store.verified import Verified
 
@@ -44,13 +46,14 @@ class Entry:
     name: str
     samples: Verified[ImageSet]
     likelihood: ModelLikelihood | None = None
+    unsearched: str = ""  # a sentence on the model's training data that cannot be searched for copies, if any
 
 
 @dataclass(frozen=True)
 class Outcome:
     results: list[Result]  # in the entries' order
     near_duplicates: list[NearDuplicates]
-    copy_tables: list[CopyTable | None]
+    copies: list[CopyManifest | None]
 
 
 class Engine:
@@ -66,7 +69,7 @@ class Engine:
     ) -> None:
         _require_verified(train, *([] if val is None else [val]), *earlier_training, *(e.samples for e in entries))
         self._contract, self._cache, self._entries = contract, cache, entries
-        self._verified = {"train": train, "val": val}
+        self._verified: dict[SplitName, Verified[ImageSet] | None] = {"train": train, "val": val}
         self._earlier = earlier_training
         self._train_images = apply_transform(train.value, contract.transform)
         self._shape = self._train_images.pixels.shape[1:]
@@ -75,6 +78,7 @@ class Engine:
         networks = {str(name): load_network(name, source) for name, source in contract.networks_used.items()}
         self._features = Features(networks, cache)
         self.networks = {name: network.sha256 for name, network in networks.items()}
+        self._leaks: dict[str, list[SplitLeaks]] = {}
 
     def probe(self, likelihood: ModelLikelihood) -> list[float]:
         """The callbacks' outputs on a few train images, by which a replay recognises them."""
@@ -83,20 +87,28 @@ class Engine:
         errors = likelihood.squared_errors(images).tolist() if likelihood.reconstruct else []
         return [*likelihood.scores(images).tolist(), *errors]
 
+    def leaks(self, split: SplitName, evaluated: Verified[ImageSet]) -> list[NearDuplicates]:
+        """Count the leaks of the split that stands for unseen images. That involves no sample, so it is no touch."""
+        return [found.summary for found in self._find_leaks(split, evaluated)]
+
     def run(self, split: SplitName, evaluated: Verified[ImageSet]) -> Outcome:
-        _require_verified(evaluated)
-        reference = Reference(self._training, split, self._evaluated(split, evaluated), self._val)
-        results, tables = [], []
+        leaks = self._find_leaks(split, evaluated)
+        reference = Reference(
+            self._training,
+            split,
+            _with_leaks(self._evaluated(split, evaluated), leaks),
+            self._val and _with_leaks(self._val, leaks),
+        )
+        results, manifests = [], []
         for entry, images in zip(self._entries, self._sample_images, strict=True):
             with stage("evaluating"):
                 samples = Cohort.of(images, SAMPLE_SET, self._contract.seed, self._content(entry.samples))
-                comparison = Comparison(reference, samples, entry.likelihood)
+                comparison = Comparison(reference, samples, entry.likelihood, entry.unsearched)
                 result = assess(entry.name, comparison)
                 results.append(result.model_copy(update={"evidence": gather_evidence(comparison, result.figures)}))
                 rate = result.figures.get("memorization.rate")
-                tables.append(copy_table(comparison) if rate and rate.value is not None else None)
-        with stage("near-duplicates"):
-            return Outcome(results, attempt(lambda: near_duplicates(reference))[0] or [], tables)
+                manifests.append(copy_manifest(comparison) if rate and rate.value is not None else None)
+        return Outcome(results, [found.summary for found in leaks], manifests)
 
     def planted_faults(self) -> PlantedFaults:
         return plant_faults(self._training, self._val)
@@ -123,10 +135,24 @@ class Engine:
             return self._val if split == "val" and self._val else self._training.train
         return Cohort.of(self._real_images(images, split), split, self._contract.seed)
 
-    def _earlier_cohort(self, images: Verified[ImageSet]) -> Cohort | None:
-        transformed, _ = attempt(lambda: apply_transform(images.value, self._contract.transform))
-        fitting = None if transformed is None else conform(transformed, self._shape)
-        return None if fitting is None else Cohort.of(fitting, "train", self._contract.seed, self._content(images))
+    def _earlier_cohort(self, images: Verified[ImageSet]) -> Cohort:
+        fitting = fit_shape(images.value, self._shape, self._contract.transform)
+        return Cohort.of(fitting, "train", self._contract.seed, self._content(images))
+
+    def _find_leaks(self, split: SplitName, evaluated: Verified[ImageSet]) -> list[SplitLeaks]:
+        """On the images as they are stored: a transform must not hide a leak."""
+        _require_verified(evaluated)
+        if (key := f"{split}/{evaluated.digest}") not in self._leaks:
+            splits = {name: each.value for name, each in (self._verified | {split: evaluated}).items() if each}
+            held_out = [name for name in splits if name == ("test" if split == "test" else "val")]
+            same_search = self._train_images is splits["train"] and not self._earlier
+            self._leaks[key] = find_leaks(splits, held_out, self._match if same_search else None)
+        return self._leaks[key]
+
+    def _match(self, pixels: Array) -> Matches:
+        screen = self._training.screen
+        matches = screen.detector.match(pixels)
+        return replace(matches, source=screen.rows[matches.source])
 
     def _real_images(self, images: Verified[ImageSet], split: str) -> ImageSet:
         transformed = apply_transform(images.value, self._contract.transform)
@@ -149,6 +175,13 @@ class Engine:
 
     def _content(self, images: Verified[ImageSet]) -> str:
         return f"{images.digest}/{digest_of(self._contract.transform)}/{self._shape}"
+
+
+def _with_leaks(images: Cohort, leaks: list[SplitLeaks]) -> Cohort:
+    for found in leaks:
+        if (found.split, found.of) == (images.name, "train") and found.matches.beyond_doubt.any():
+            return replace(images, leaked=np.isin(images.rows, found.rows[found.matches.beyond_doubt]))
+    return images
 
 
 def _require_verified(*inputs: object) -> None:

@@ -9,15 +9,16 @@ from glyphaudit.evaluation.comparison import Comparison
 from glyphaudit.evaluation.figures.classes import Classes, true_labels
 from glyphaudit.evaluation.panel import all_distances
 from glyphaudit.evaluation.view import View
+from glyphaudit.metrics.copies.matches import FLAG
 from glyphaudit.metrics.rows import Array
+from glyphaudit.records.manifests import CopyManifest
 from glyphaudit.records.results import ClassShare, Evidence, Figure, Histogram, Suspect
 
 PLANE_POINTS = 400
 BINS = 40
 SUSPECTS = 12
+MOST_EVIDENCE = 4  # where its chart ends
 MISSING_IMAGES = 24
-
-CopyTable = dict[str, list[Any]]
 
 
 def gather_evidence(c: Comparison, figures: Mapping[str, Figure]) -> Evidence:
@@ -33,11 +34,12 @@ def gather_evidence(c: Comparison, figures: Mapping[str, Figure]) -> Evidence:
     if "memorization.protocol_rate" in known:
         series = {"samples": c.samples.to_train}
         if known["memorization.protocol_rate"].real is not None:
-            series["real"] = c.reference.unseen.to_train
+            series["real"] = c.reference.novel.to_train
         parts["nearest_train_distances"] = _histogram(series, c.training.pairs.epsilon)
     if "memorization.rate" in known:
-        series = {"samples": c.samples.matches.suspicion, "real": c.reference.calibration.suspicion}
-        parts |= {"copy_scores": _histogram(series, c.reference.calibration.threshold), "suspects": _suspects(c)}
+        series = {"samples": c.samples.copies.matches.evidence, "real": c.training.screen.detector.decoy_evidence}
+        shown = {name: values.clip(max=MOST_EVIDENCE) for name, values in series.items() if len(values)}
+        parts |= {"copy_scores": _histogram(shown, FLAG), "suspects": _suspects(c)}
     missing = np.zeros(len(c.reference.paired), bool)
     if "diversity.missing_modes" in known:
         missing = c.standing.modes.missing
@@ -48,19 +50,20 @@ def gather_evidence(c: Comparison, figures: Mapping[str, Figure]) -> Evidence:
     return Evidence(**parts)
 
 
-def copy_table(c: Comparison) -> CopyTable:
-    """One row per sample, in the order in which its files hold them."""
-    matches, calibration, screen = c.samples.matches, c.reference.calibration, c.training.screen
+def copy_manifest(c: Comparison) -> CopyManifest:
+    copies, screen = c.samples.copies, c.training.screen
     order = np.argsort(c.samples.images.rows)
-    columns = {
-        "source": screen.rows[matches.source],
-        "source_set": screen.set_numbers[matches.source],
-        "score": matches.suspicion.round(6),
-        "p_value": calibration.p_values(matches),
-        "flagged": calibration.flags(matches),
-    }
-    table = {name: column[order].tolist() for name, column in columns.items()}
-    return table | {"alignment": [screen.alignment(matches, row) for row in order]}
+    matches = copies.matches[order]
+    return CopyManifest(
+        source=screen.rows[matches.source].tolist(),
+        source_set=screen.set_numbers[matches.source].tolist(),
+        flagged=matches.flagged.tolist(),
+        alignment=[copies.alignments[row] for row in order],
+        evidence=matches.evidence.round(3).tolist(),
+        beyond_doubt=matches.beyond_doubt.tolist(),
+        affine=matches.affine.round(4).tolist(),
+        region=matches.region.tolist(),
+    )
 
 
 def _plane(view: View) -> list[list[float]]:
@@ -81,19 +84,20 @@ def _histogram(series: Mapping[str, Array], threshold: float) -> Histogram:
 
 
 def _suspects(c: Comparison) -> list[Suspect]:
-    matches, calibration, screen = c.samples.matches, c.reference.calibration, c.training.screen
-    p_values, flags = calibration.p_values(matches), calibration.flags(matches)
+    copies, screen = c.samples.copies, c.training.screen
+    matches = copies.matches
     return [
         Suspect(
             sample=int(c.samples.images.rows[row]),
             source=int(screen.rows[matches.source[row]]),
             source_set=int(screen.set_numbers[matches.source[row]]),
-            p_value=p_values[row],
-            flagged=bool(flags[row]),
-            alignment=screen.alignment(matches, row),
+            evidence=matches.evidence[row].round(3),
+            flagged=bool(matches.flagged[row]),
+            beyond_doubt=bool(matches.beyond_doubt[row]),
+            alignment=copies.alignments[row],
             affine=matches.affine[row].round(5).tolist(),
         )
-        for row in np.lexsort([-matches.suspicion, p_values])[:SUSPECTS]
+        for row in np.argsort(-matches.evidence, kind="stable")[:SUSPECTS]
     ]
 
 

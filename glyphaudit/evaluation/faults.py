@@ -37,7 +37,11 @@ def plant_faults(training: Training, val: Cohort | None) -> PlantedFaults:
     seen, unseen, evaluated = _divide(train, val, size)
     fitted = Training(contract.model_copy(update={"limits": {}}), seen, training.features)
     reference = Reference(fitted, "val", evaluated, None, DRAWS)
-    material = Material(fitted, unseen, min(size, seen.group_count))
+    # Train's own duplicates are no more unseen than a leak is.
+    novel = np.flatnonzero(~fitted.screen.detector.match(unseen.pixels).beyond_doubt)
+    if not len(novel):
+        return PlantedFaults(sizes={}, faults=[], cause="Train's images repeat each other, so none can stay unseen.")
+    material = Material(fitted, unseen.take(novel), min(size, seen.group_count))
     faults = []
     with stage("planted faults", len(STAND_INS)) as progress:
         for stand_in in STAND_INS:
@@ -73,6 +77,8 @@ def _plant(stand_in: StandIn, material: Material, reference: Reference) -> Plant
     caught, fooled = {}, []
     for key, figure in result.figures.items():
         apart = p_values[key] <= TESTS[key][1] if key in p_values else _stands_apart(figure)
+        if key == "memorization.rate" and result.verdicts["memorization"].outcome == "differs":
+            apart = True  # a few copies beyond doubt need no test
         if apart is not None:
             caught[key] = apart and not _reads_better(key, figure)
             if apart and not caught[key]:

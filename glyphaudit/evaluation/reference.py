@@ -11,13 +11,11 @@ from glyphaudit.evaluation.resampling import HALF_SAMPLES, LEAST_GROUPS, bootstr
 from glyphaudit.evaluation.standing import Standing
 from glyphaudit.evaluation.training import Training
 from glyphaudit.evaluation.view import View
-from glyphaudit.metrics.copies import Calibration, calibrate
 from glyphaudit.metrics.kernel import Points
 from glyphaudit.metrics.rows import Array
 from glyphaudit.records.base import SplitName
 
-# A smaller val cannot set a false-alarm rate of 5% or less, so nothing is tuned on it.
-LEAST_TUNING_GROUPS = 19
+LEAST_TUNING_GROUPS = 19  # nothing is tuned on a smaller val
 TUNING_IMAGES = 1000
 
 
@@ -45,6 +43,16 @@ class Reference:
         if self.other is None:
             raise Inconclusive("Train is the evaluated split and there is no val, so no real image is unseen.")
         return self.other
+
+    @cached_property
+    def novel(self) -> View:
+        """The unseen images, without those that train holds beyond doubt: they would make copying look normal."""
+        unseen = self.unseen
+        if unseen.images.leaked is None:
+            return unseen
+        if unseen.images.leaked.all():
+            raise Inconclusive(f"Every image of {unseen.images.name} is also in train, so no real image is unseen.")
+        return unseen.take(np.flatnonzero(~unseen.images.leaked))
 
     @property
     def held_out(self) -> list[View]:
@@ -90,14 +98,6 @@ class Reference:
         """Val, if it is large enough and has no other part to play."""
         usable = self.split == "test" and self.other and self.other.images.group_count >= LEAST_TUNING_GROUPS
         return self.other if usable else None
-
-    @property
-    def calibration_set(self) -> View:
-        return self.tuning or self.unseen
-
-    @cached_property
-    def calibration(self) -> Calibration:
-        return calibrate(self.calibration_set.matches)
 
     @cached_property
     def folds(self) -> list[tuple[Points, Array]]:

@@ -8,11 +8,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import betaln, gammaln
+from scipy.stats import betabinom
 
 from glyphaudit.evaluation.comparison import Comparison
 from glyphaudit.evaluation.inconclusive import Inconclusive
-from glyphaudit.evaluation.reference import LEAST_TUNING_GROUPS
 from glyphaudit.evaluation.resampling import LEAST_GROUPS, permutation_p_value
 from glyphaudit.evaluation.standing import NEIGHBOURS
 from glyphaudit.metrics.frechet import frechet_of_subsets
@@ -82,42 +81,14 @@ def parzen(c: Comparison) -> float:
 
 
 def memorization(c: Comparison) -> float:
-    """The threshold is the jth highest of n unseen images, so the count of flags is BetaBinomial(m, j, n + 1 - j).
-
-    A group counts once, by its most suspicious image. That errs on the side of the model.
-    """
-    calibration, unseen = c.reference.calibration, c.reference.calibration_set
-    usable = ~unseen.matches.identical
-    n = len(np.unique(unseen.images.groups[usable]))
-    if n < LEAST_TUNING_GROUPS:
-        raise Inconclusive(f"A test needs {LEAST_TUNING_GROUPS} independent unseen images, and there are {n}.")
+    """Decoys are exchangeable with new images: if a of n were flagged, the flags are BetaBinomial(m, a + 1, n - a)."""
     c.samples.images.require_groups(LEAST_GROUPS, "A test")
-    j = len(np.unique(unseen.images.groups[usable & (unseen.matches.suspicion >= calibration.threshold)]))
-    flags = calibration.flags(c.samples.matches)[c.samples.images.one_per_group()]
-    return _beta_binomial_tail(flags, j, n + 1 - j)
-
-
-def identical_samples(c: Comparison) -> float:
-    """Where the detector has no test. A new image equals a train image about as often as a train image equals another.
-
-    Train's duplicates come in pairs, so each counts half. Flat images are left out on both sides.
-    """
-    repeated = single = 0
-    for cohort in c.training.screen.sets:
-        images = np.unique(cohort.digests, return_inverse=True)[1]
-        in_groups = np.unique(np.stack([images, cohort.groups])[:, ~cohort.constant], axis=1)[0]
-        times = np.bincount(in_groups)
-        repeated, single = repeated + int(times[times > 1].sum()), single + int((times == 1).sum())
     chosen = c.samples.images.one_per_group()
-    flags = c.identical[chosen[~c.samples.images.constant[chosen]]]
-    return _beta_binomial_tail(flags, repeated / 2 + 1, single / 2) if single else 1.0
-
-
-def _beta_binomial_tail(flags: Array, a: float, b: float) -> float:
-    """The chance of as many flags or more, if their rate is drawn from Beta(a, b)."""
-    m, counts = len(flags), np.arange(flags.sum(), len(flags) + 1)
-    ways = gammaln(m + 1) - gammaln(counts + 1) - gammaln(m - counts + 1)
-    return min(1.0, float(np.exp(ways + betaln(counts + a, m - counts + b) - betaln(a, b)).sum()))
+    tails = (
+        betabinom.sf(flags[chosen].sum() - 1, len(chosen), chance.flagged + 1, max(chance.total - chance.flagged, 1))
+        for flags, chance in c.samples.copies.flags
+    )
+    return float(min(tails))
 
 
 def _against_control(c: Comparison, name: str, figure: Callable[[Array], Floats]) -> float:

@@ -49,7 +49,7 @@ class Training:
     contract: Contract
     train: Cohort
     features: Features = field(default_factory=lambda: Features({}, None))
-    earlier: Sequence[Cohort | None] = ()  # None stands for a split of another shape
+    earlier: Sequence[Cohort] = ()
     cache: Cache | None = None
 
     @cached_property

@@ -3,13 +3,20 @@
 from collections.abc import Mapping
 from functools import partial
 
+import numpy as np
+
 from glyphaudit.evaluation.comparison import Comparison
 from glyphaudit.evaluation.inconclusive import attempt
-from glyphaudit.evaluation.significance import MEMORIZATION_LEVEL, TESTS, identical_samples
+from glyphaudit.evaluation.significance import TESTS
 from glyphaudit.records import wording
 from glyphaudit.records.catalogue import CATALOGUE, DECIDING
 from glyphaudit.records.contract import Contract
+from glyphaudit.records.findings import counted
 from glyphaudit.records.results import Figure, Question, Verdict
+
+# So many copies beyond doubt are a finding among any number of samples, and so is this share of them.
+ENOUGH_COPIES, ENOUGH_SHARE = 3, 0.001
+LEAST_DECOYS = 19
 
 
 def decide(question: Question, figures: Mapping[str, Figure], comparison: Comparison) -> Verdict:
@@ -27,24 +34,43 @@ def decide(question: Question, figures: Mapping[str, Figure], comparison: Compar
                 causes.append(cause)
             else:
                 p_values[key] = p_value
-        if key in figures and (unsearched := figures[key].details.get("not_searched")):
-            causes.append(f"Copies were not looked for in {unsearched}.")
     rejected = [key for key, p_value in p_values.items() if p_value <= TESTS[key][1]]
-    if causes and question == "memorization" and "memorization.rate" in figures:
-        return _without_detector(str(causes[0]), comparison)
+    if question == "memorization" and (rate := figures.get("memorization.rate")) and rate.value is not None:
+        return _on_copies(rate, p_values, bool(rejected), causes, comparison)
     if causes and not rejected:
         return Verdict(outcome="inconclusive", reason=str(causes[0]), p_values=p_values)
     reason = "; ".join(_against_real(key, figures[key], p_values[key]) for key in rejected or p_values)
     return Verdict(outcome="differs" if rejected else "consistent", reason=f"{reason}.", p_values=p_values)
 
 
-def _without_detector(cause: str, c: Comparison) -> Verdict:
-    """Identical samples can show copying. Their absence cannot rule it out."""
-    p_value, count = identical_samples(c), c.identical_in_words
-    if p_value > MEMORIZATION_LEVEL:
-        return Verdict(outcome="inconclusive", reason=cause if count in cause else f"{cause} {count}.")
-    reason = f"{count}, far more than train's own duplicates explain ({wording.p_value(p_value)})."
-    return Verdict(outcome="differs", reason=reason, p_values={"memorization.rate": p_value})
+def _on_copies(
+    rate: Figure, p_values: dict[str, float], rejected: bool, causes: list[str | None], c: Comparison
+) -> Verdict:
+    """Copies that were found decide, whatever could not be searched or tested. Only their absence needs all of it."""
+    images, matches = c.samples.images, c.samples.copies.matches
+    certain = len(np.unique(images.groups[matches.beyond_doubt]))
+    found = _copies_in_words(rate)
+    if certain >= min(ENOUGH_COPIES, ENOUGH_SHARE * images.group_count):
+        return Verdict(outcome="differs", reason=f"{found}.", p_values=p_values)
+    if p_values and rate.value:
+        p_value = wording.p_value(*p_values.values())
+        found += f"; chance would flag up to {wording.percent(rate.real or 0)} ({p_value})"
+    if rate.value and rate.sizes["decoys"] < LEAST_DECOYS:
+        causes = [*causes, "Train is too small to tell how often the detector errs."]
+    if not rejected and (cause := c.unsearched or next(iter(causes), None)):
+        return Verdict(outcome="inconclusive", reason=f"{cause} {found}.", p_values=p_values)
+    return Verdict(outcome="differs" if rejected else "consistent", reason=f"{found}.", p_values=p_values)
+
+
+def _copies_in_words(rate: Figure) -> str:
+    names = ("flagged", "sources", "beyond_doubt", "identical")
+    flagged, sources, certain, identical = (int(rate.details[name]) for name in names)
+    samples, train = counted(rate.sizes["samples"], "sample"), counted(rate.sizes["train"], "train image")
+    if not flagged:
+        return f"No copy of the {train} was found among {samples}"
+    are = "is flagged as a copy" if flagged == 1 else "are flagged as copies"
+    kinds = f"{certain:,} beyond doubt, {identical:,} identical" if certain else "none beyond doubt"
+    return f"{flagged:,} of {samples} {are} of {counted(sources, 'train image')} ({kinds})"
 
 
 def comparable_value(figure: Figure) -> float | None:
@@ -73,6 +99,4 @@ def _against_real(key: str, figure: Figure, p_value: float) -> str:
 
     size = f" with {figure.sizes['control']:,} images each" if wording.matched_value(figure) is not None else ""
     real = "" if figure.real is None else f" against {spell(figure.real)} for real images"
-    if left_out := figure.details.get("duplicates_left_out"):
-        real += f" other than the {left_out:,.0f} that equal a train image"
     return f"{CATALOGUE[key].label} is {spell(comparable_value(figure) or 0)}{real}{size} ({wording.p_value(p_value)})"

@@ -7,8 +7,8 @@ import numpy as np
 
 from glyphaudit.evaluation.cohort import Cohort
 from glyphaudit.evaluation.resampling import deviation, half_samples
+from glyphaudit.evaluation.screen import Copies
 from glyphaudit.evaluation.training import Training
-from glyphaudit.metrics.copies import Matches
 from glyphaudit.metrics.kernel import Points
 from glyphaudit.metrics.pairs import PairDistances, pair_distances
 from glyphaudit.metrics.rows import Array, Floats
@@ -66,22 +66,16 @@ class View:
         return pair_distances(self.images.points, exact_up_to=most, seed=self.images.integer_seed("pairs"))
 
     @cached_property
-    def to_each_train(self) -> Floats:
-        """Pixel distances to the nearest image of train (row 0) and of each earlier train split."""
+    def to_train(self) -> Floats:
+        """Pixel distances to the nearest image of train, or of an earlier train split."""
         return self.training.screen.distances(self.images)
-
-    @property
-    def to_train(self) -> Array:
-        return np.asarray(self.to_each_train.min(axis=0))
 
     @cached_property
     def to_train_features(self) -> Array:
         """The same in the space where the contract looks for memorization."""
         screen = self.training.screen
-        if screen.space == "pixels":
-            return self.to_train
-        return np.asarray(screen.distances(self.images, screen.space).min(axis=0))
+        return self.to_train if screen.space == "pixels" else screen.distances(self.images, screen.space)
 
     @cached_property
-    def matches(self) -> Matches:
-        return self.training.screen.match(self.images)
+    def copies(self) -> Copies:
+        return self.training.screen.copies(self.images)

@@ -54,6 +54,7 @@ class Dataset(Body):
     metadata: FileRef | None = None
     split_rule: str | None = None  # how one file was divided
     grouped: bool = False  # the manifests give each image a group
+    dropped_leaks: Count = 0  # images of train's file that are left out, because val or test copies them
 
     @property
     def data_source(self) -> DataSource:

@@ -1,14 +1,65 @@
 """Test images, or their scenes, where a model could learn from them."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 from glyphaudit.records.findings import Finding, counted
 from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Body, Dataset, ModelRecord, Planned, Start, Train
 from glyphaudit.records.overlap import ImageIndex, tolerance_for
 from glyphaudit.records.record import Record
+from glyphaudit.records.results import NearDuplicates
 from glyphaudit.records.touches import current_datasets, protected
 from glyphaudit.records.wording import percent
 
 ADVICE = "Record the dataset again without them: in test, if a model has already been trained on them."
+MOST_LEAKED = 0.25  # real test splits hold duplicates of train: a twelfth of CIFAR-10's images are flagged
+
+
+@dataclass(frozen=True)
+class LeakedShare:
+    """How much of one held-out split a search found in the earlier splits."""
+
+    split: str
+    parts: tuple[NearDuplicates, ...]
+
+    @classmethod
+    def of_each(cls, found: Sequence[NearDuplicates]) -> list["LeakedShare"]:
+        found = [part for part in found if part.total]
+        splits = dict.fromkeys(part.split for part in found)
+        return [cls(split, tuple(part for part in found if part.split == split)) for split in splits]
+
+    @property
+    def share(self) -> float:
+        return sum(part.count for part in self.parts) / self.parts[0].total
+
+    @property
+    def by_detector(self) -> bool:
+        return all(part.beyond_doubt is not None for part in self.parts)
+
+    @property
+    def finding(self) -> Finding | None:
+        # Test images that val holds unaltered are the touch rule's business: any use of that val is a touch.
+        ruled = sum(part.identical or 0 for part in self.parts if part.of == "val")
+        count, total = sum(part.count for part in self.parts), self.parts[0].total
+        if self.split != "test" or not self.by_detector or count - ruled <= MOST_LEAKED * total:
+            return None
+        advice = "`glyphaudit leaks` lists them. Before training, `record dataset --drop-leaks` drops their sources."
+        return Finding("test-leaked", f"{self} That is over the limit of {MOST_LEAKED:.0%}. {advice}")
+
+    def __str__(self) -> str:
+        found, total = [part for part in self.parts if part.count], self.parts[0].total
+        if not found:
+            return f"None of the {total:,} {self.split} images was found in {' or '.join(p.of for p in self.parts)}."
+        if not self.by_detector:
+            return " ".join(
+                f"{p.count:,} of the {total:,} {self.split} images nearly equal one of {p.of}." for p in found
+            )
+        count, sure = sum(part.count for part in found), sum(part.beyond_doubt or 0 for part in found)
+        return (
+            f"{count:,} of the {total:,} {self.split} images ({percent(self.share)}) are flagged as leaks from "
+            f"{' or '.join(part.of for part in found)}, {sure:,} of them beyond doubt."
+        )
 
 
 def find_leaks(history: History, images: ImageIndex, dataset: Record[Dataset]) -> tuple[list[Finding], list[str]]:

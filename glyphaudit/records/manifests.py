@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import field_validator, model_validator
 
-from glyphaudit.records.base import MAX_PATH_LENGTH, Count, Digest, Model
+from glyphaudit.records.base import MAX_PATH_LENGTH, Count, Digest, Model, Number
 
 MAX_MANIFEST_BYTES = 512 * 2**20
 
@@ -39,4 +39,28 @@ class ImageManifest(Model):
             raise ValueError("its columns differ in length")
         if self.rows and len(set(self.rows)) < len(self.rows):  # one image could be made to fill the disk
             raise ValueError("it names a row twice")
+        return self
+
+
+class CopyManifest(Model):
+    """Each sample's likeliest source, as columns in the order in which the files hold the samples."""
+
+    format: Literal["glyphaudit-copies/1", "glyphaudit-copies/2"] = "glyphaudit-copies/2"
+    source: list[Count]
+    source_set: list[Count]  # 0 is the dataset's train; then the train splits of the models that it was resumed from
+    flagged: list[bool]
+    alignment: list[str]
+    # Format 2 alone has these four.
+    evidence: list[Number] | None = None
+    beyond_doubt: list[bool] | None = None
+    affine: list[tuple[Number, Number, Number, Number, Number, Number]] | None = None
+    region: list[tuple[Count, Count, Count, Count]] | None = None
+    # Format 1 alone has these two.
+    score: list[Number] | None = None
+    p_value: list[Number] | None = None
+
+    @model_validator(mode="after")
+    def _one_entry_per_sample(self) -> Self:
+        if any(isinstance(column, list) and len(column) != len(self.source) for _, column in self):
+            raise ValueError("its columns differ in length")
         return self

@@ -35,8 +35,10 @@ class Suspect(Model):
     sample: Count  # rows, in the order in which the files hold the images
     source: Count
     source_set: Count = 0  # 0 is the dataset's train; then the train splits of the models that it was resumed from
-    p_value: Number
+    p_value: Number | None = None  # given by version 1 of memorization.rate, in place of `evidence`
+    evidence: Number | None = None
     flagged: bool
+    beyond_doubt: bool = False
     alignment: str  # in words
     affine: tuple[Number, Number, Number, Number, Number, Number]  # sample pixel to source pixel, as Pillow takes it
 
@@ -66,7 +68,7 @@ class Result(Model):
     verdicts: dict[Question, Verdict]
     evidence: Evidence = Evidence()
     broken_limits: list[str] = []  # one sentence each
-    copies: Digest | None = None  # the manifest with every sample's source, alignment and p-value
+    copies: Digest | None = None  # the manifest with every sample's source, alignment and evidence
 
 
 class PlantedFault(Model):
@@ -87,10 +89,13 @@ class PlantedFaults(Model):
 
 
 class NearDuplicates(Model):
-    """Held-out images that are nearly train images, or nearly each other's."""
+    """Leaks: the images of a held-out split that are in the earlier split `of`, exactly or altered."""
 
     split: str
     of: str
     count: Count
     total: Count
     rule: str  # in words
+    # Both are parts of `count`, and None where the rule was a distance and not the copy detector.
+    beyond_doubt: Count | None = None
+    identical: Count | None = None

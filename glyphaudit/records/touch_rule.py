@@ -9,7 +9,7 @@ from glyphaudit.records.custody import Answer
 from glyphaudit.records.findings import Finding, counted
 from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Access, Dataset, Evaluate
-from glyphaudit.records.leaks import find_leaks
+from glyphaudit.records.leaks import LeakedShare, find_leaks
 from glyphaudit.records.openings import describe, openings, suspicions, why_not_watched
 from glyphaudit.records.overlap import ImageIndex, Overlap, tolerance_for
 from glyphaudit.records.record import Record
@@ -42,6 +42,7 @@ class TestSplitUse:
     notes: list[str] = field(default_factory=list)
     counted_by_custodian: int = 0  # includes answers that the author never accepted
     used_elsewhere: bool = False  # the notes disclose a use that the count leaves out
+    leaked_share: float | None = None  # that the copy detector found in train or val; None before an evaluation
 
     @property
     def count(self) -> int:
@@ -121,7 +122,7 @@ def _judge_answered(history: History, records: list[Record[Evaluate]], custodian
     leaks = list(dict.fromkeys(leak for asker in askers for leak in asker.leaks))
     use.findings += [Finding("test-leaked", leak) for leak in leaks]
     use.notes += dict.fromkeys(f"From the custodian: {note}" for answer in answers for note in answer.notes)
-    use.notes += _near_duplicates(records)
+    _check_leaked_share(use, records)
     signers = {answer.signer for answer in answers}
     if not signers.isdisjoint(history.public_keys):
         use.level_reason = "The answer was signed by a key of the author's own ledger."
@@ -155,7 +156,8 @@ def _check_count(history: History, use: TestSplitUse) -> None:
         accesses = [record.body for record in (touch.record, *touch.replays) if isinstance(record.body, Access)]
         disclosed = [note for access in accesses for note in disclosures(access)]
         use.used_elsewhere |= bool(disclosed)
-        notes += disclosed + _near_duplicates(results)
+        notes += disclosed
+        _check_leaked_share(use, results)
         if asker := touch.participant:
             notes += [f"For participant {asker.name!r}, test was leaked. {leak}" for leak in asker.leaks]
         if isinstance(body, Access) and body.memory == "no memory":
@@ -165,9 +167,16 @@ def _check_count(history: History, use: TestSplitUse) -> None:
     use.notes += dict.fromkeys(notes)
 
 
-def _near_duplicates(results: list[Record[Evaluate]]) -> list[str]:
-    found = (near for record in results for near in record.body.near_duplicates if near.count and near.split == "test")
-    return list(dict.fromkeys(f"{n.count:,} of the {n.total:,} test images nearly equal one of {n.of}." for n in found))
+def _check_leaked_share(use: TestSplitUse, results: list[Record[Evaluate]]) -> None:
+    for leaked in (each for record in results for each in LeakedShare.of_each(record.body.near_duplicates)):
+        if leaked.split != "test":
+            continue
+        if leaked.by_detector:
+            use.leaked_share = max(use.leaked_share or 0, leaked.share)
+        if leaked.finding and leaked.finding not in use.findings:
+            use.findings.append(leaked.finding)
+        elif not leaked.finding and leaked.share and str(leaked) not in use.notes:
+            use.notes.append(str(leaked))
 
 
 def _check_steps(history: History, images: ImageIndex, dataset: Record[Dataset], use: TestSplitUse) -> str:

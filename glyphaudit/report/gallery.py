@@ -36,6 +36,7 @@ class Picture:
     row: int
     transform: Transform = field(default_factory=Transform)
     affine: tuple[float, ...] | None = None
+    shape: tuple[int, ...] = ()  # of the sample that `affine` aligns it with
     minus: "Picture | None" = None  # makes it the absolute difference of the two
 
 
@@ -92,7 +93,7 @@ class Gallery:
         sample = self._picture(of.candidate.samples, suspect.sample, Transform())
         if not (sample and train and self._picture(train, suspect.source, transform)):
             return None
-        source = Picture(train, suspect.source, transform, suspect.affine)
+        source = Picture(train, suspect.source, transform, suspect.affine, sample.images.found.shape)
         return Triptych(sample, source, Picture(sample.images, sample.row, minus=source))
 
     def _picture(self, images: Images, row: int, transform: Transform) -> Picture | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from glyphaudit.records.findings import counted
 from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Generate, ModelRecord, Train
+from glyphaudit.records.leaks import LeakedShare
 from glyphaudit.records.lineage import unfinished
 from glyphaudit.records.touch_rule import models_seen_by_val
 from glyphaudit.records.wording import listed, quoted
@@ -75,9 +76,7 @@ def _inputs(samples: SampleSet) -> Iterator[str]:
     if transform := samples.evaluation.body.settings.transform.model_dump(exclude_none=True):
         settings = listed(f"{name} {value}" for name, value in transform.items())
         yield f"The real images were transformed ({settings}). The samples were not."
-    for near in samples.evaluation.body.near_duplicates:
-        if near.count:
-            yield f"Near-duplicates of {near.of} in {near.split}: {near.count:,} of {near.total:,}, {near.rule}."
+    yield from (str(leaked) for leaked in LeakedShare.of_each(samples.evaluation.body.near_duplicates) if leaked.share)
 
 
 def _choices(audit: Audit) -> Iterator[str]:

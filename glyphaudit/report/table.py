@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from glyphaudit.records import wording
 from glyphaudit.records.catalogue import CATALOGUE
@@ -20,8 +20,12 @@ _TEX = str.maketrans(
 
 def as_csv(audit: Audit) -> str:
     rows = [_row(audit, each, key) for each in audit.selection.compared for key in each.figures]
+    return csv_text(list(rows[0]) if rows else [], rows)
+
+
+def csv_text(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]) if rows else [], lineterminator="\n")
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
     writer.writeheader()
     writer.writerows({column: _cell(value) for column, value in row.items()} for row in rows)
     return text.getvalue()

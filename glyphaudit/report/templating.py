@@ -1,7 +1,7 @@
 """The Jinja environment. Every value that a template prints is escaped for its format, whoever wrote it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -34,6 +34,10 @@ _FILTERS = (
 
 def render_html(template: str, **values: object) -> str:
     return _environment(_for_html).get_template(template).render(values)
+
+
+def stream_html(template: str, **values: object) -> Iterator[str]:
+    return _environment(_for_html).get_template(template).generate(values)
 
 
 def render_markdown(template: str, **values: object) -> str:

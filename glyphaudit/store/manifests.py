@@ -10,7 +10,7 @@ from glyphaudit.errors import InputError, Refused
 from glyphaudit.records.base import sha256
 from glyphaudit.records.files import FileRef
 from glyphaudit.records.findings import Invalid
-from glyphaudit.records.manifests import MAX_MANIFEST_BYTES, FolderManifest, ImageManifest
+from glyphaudit.records.manifests import MAX_MANIFEST_BYTES, CopyManifest, FolderManifest, ImageManifest
 from glyphaudit.records.parsing import parse_document
 from glyphaudit.store.disk import read_regular, sync_folder, write_atomically
 from glyphaudit.store.hashing import Hashed
@@ -53,6 +53,9 @@ class Manifests:
 
     def images(self, digest: str) -> ImageManifest:
         return self._load(ImageManifest, digest)
+
+    def copies(self, digest: str) -> CopyManifest:
+        return self._load(CopyManifest, digest)
 
     def members(self, file: FileRef) -> dict[str, Hashed]:
         """Size and digest by relative path; a single file is under the empty one."""

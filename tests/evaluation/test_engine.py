@@ -74,8 +74,8 @@ def test_order_changes_no_figure_and_evidence_follows_the_rows(run, sets):
     assert (before.figures, before.verdicts) == (after.figures, after.verdicts)
     moved = [(orders["samples"][s.sample], orders["train"][s.source]) for s in after.evidence.suspects]
     assert moved == [(s.sample, s.source) for s in before.evidence.suspects]
-    sources = np.array(plain.copy_tables[0]["source"])[orders["samples"]]
-    assert (orders["train"][shuffled.copy_tables[0]["source"]] == sources).all()
+    sources = np.array(plain.copies[0].source)[orders["samples"]]
+    assert (orders["train"][shuffled.copies[0].source] == sources).all()
 
 
 def test_a_result_depends_on_no_other_entry_or_figure(audit, sets, verify):
@@ -125,7 +125,7 @@ def test_awkward_inputs_give_causes_and_never_fail(run, sets, case):
     outcome = run(**AWKWARD[case](sets))
     result = outcome.results[0]
     assert Result.model_validate_json(result.model_dump_json()) == result
-    json.dumps(outcome.copy_tables, allow_nan=False)
+    json.dumps(outcome.copies[0].model_dump(), allow_nan=False)
     for key, figure in result.figures.items():
         assert bool(figure.cause) == (None in (figure.value, figure.interval, figure.real)), key
     assert any(verdict.outcome == "inconclusive" for verdict in result.verdicts.values())
@@ -141,9 +141,8 @@ def test_without_classes_only_the_class_figures_are_missing(audit, sets, labels,
 
 @pytest.mark.parametrize(("split", "changes"), [("val", {}), ("test", {"val": None})])
 def test_without_a_spare_val_the_evaluated_split_tunes(audit, split, changes):
-    figures = audit(split=split, figures=["likelihood.parzen", "memorization.rate"], **changes).figures
+    figures = audit(split=split, figures=["likelihood.parzen"], **changes).figures
     assert "second_bandwidth" in figures["likelihood.parzen"].details
-    assert figures["memorization.rate"].details["calibrated_on"] == split
 
 
 def test_on_train_val_stands_in_the_generators_place(audit):
@@ -156,25 +155,11 @@ def test_on_train_val_stands_in_the_generators_place(audit):
 def test_earlier_training_joins_the_memorization_check_alone(run, audit, sets):
     earlier = [sets["val"].pixels[:, :, :6], sets["samples"].pixels[::-1]]
     outcome = run(earlier=earlier, figures=[*QUICK, "memorization.rate"])
-    figures, table = outcome.results[0].figures, outcome.copy_tables[0]
+    figures, table = outcome.results[0].figures, outcome.copies[0]
     assert figures["memorization.rate"].value == figures["memorization.protocol_rate"].value == 1
-    assert "another shape" in figures["memorization.rate"].details["not_searched"]
-    assert (table["source"], set(table["source_set"])) == (list(range(199, -1, -1)), {2})
+    assert figures["memorization.rate"].sizes["train"] == 300 + 80 + 200
+    assert (table.source, set(table.source_set)) == (list(range(199, -1, -1)), {2})
     assert figures["diversity.ratio"] == audit(figures=QUICK).figures["diversity.ratio"]
-
-
-def test_train_images_inside_val_do_not_excuse_a_copier(audit, sets):
-    val = np.concatenate([sets["val"].pixels, sets["train"].pixels[:80]])
-    samples = np.concatenate([sets["samples"].pixels, sets["train"].pixels[100:150]])
-    verdict = audit(val=val, samples=samples, figures=["memorization.rate"]).verdicts["memorization"]
-    assert verdict.outcome == "differs" and "the 80 that equal a train image" in verdict.reason
-
-
-def test_near_duplicates_across_splits_are_counted(run, sets):
-    leaked = np.concatenate([sets["train"].pixels[:7], sets["val"].pixels[:3]]) + 2
-    outcome = run(test=np.concatenate([sets["test"].pixels, leaked]), figures=QUICK)
-    found = [(each.split, each.of, each.count, each.total) for each in outcome.near_duplicates]
-    assert found == [("test", "train", 7, 130), ("test", "val", 3, 130)]
 
 
 def test_broken_limits_are_named(audit):

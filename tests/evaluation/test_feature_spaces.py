@@ -49,12 +49,27 @@ def test_copies_are_found_in_feature_space_even_of_a_repeated_image(run, sets, n
     samples = np.concatenate([train[99:140] + 1, train[140:141], sets["samples"].pixels])
     keys = ["memorization.rate", "memorization.data_copying"]
     outcome = run(train=train, samples=samples, memorization_features="dinov2", figures=keys)
-    table = outcome.copy_tables[0]
-    assert all(table["flagged"][:42]) and np.mean(table["flagged"][42:]) < 0.08
-    assert (train[table["source"][:42]] == train[99:141]).all()
-    assert table["alignment"][40:42] == ["nearest in dinov2 features", "identical"]
+    table = outcome.copies[0]
+    assert all(table.flagged[:42]) and np.mean(table.flagged[42:]) < 0.08
+    assert (train[table.source[:42]] == train[99:141]).all()
     copier = run(train=train, samples=train[100:] + 1, memorization_features="dinov2", figures=keys)
     assert copier.results[0].figures["memorization.data_copying"].value < -5
+
+
+def test_features_add_suspects_and_clear_none(run, sets, monkeypatch):
+    """This network sees the top three rows alone."""
+    top = Network("top", "", "ab" * 32, lambda batch: batch[:, 0, :3].flatten(1).float(), torch.device("cpu"), None)
+    monkeypatch.setattr(engine_module, "load_network", lambda kind, source: top)
+    train, new = sets["train"].pixels, sets["samples"].pixels
+    same_top = np.concatenate([train[:30, :, :3], new[:30, :, 3:][:, :, ::-1]], axis=2)
+    samples = np.concatenate([same_top, train[30:60, :, :, ::-1]])
+    alone, both = (
+        run(samples=samples, memorization_features=space, figures=["memorization.rate"]).copies[0]
+        for space in ("pixels", "dinov2")
+    )
+    assert not any(alone.flagged[:30]) and all(alone.flagged[30:]) and all(both.flagged)
+    assert both.source == list(range(60)) and both.evidence[30:] == alone.evidence[30:]
+    assert set(both.alignment[:30]) == {"nearest in dinov2 features"} and not any(both.beyond_doubt[:30])
 
 
 def test_features_of_test_never_reach_the_cache(audit, network):

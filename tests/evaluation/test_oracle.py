@@ -80,7 +80,6 @@ def test_real_is_train_in_the_generators_place(audit, sets):
         assert figures[key].real == pytest.approx(expected[key], rel=1e-6), key
     unseen = cdist(rows(sets["test"]), rows(train)).min(1) <= np.percentile(pdist(rows(train)), 1)
     assert figures["memorization.protocol_rate"].real == pytest.approx(unseen.mean())
-    assert figures["memorization.rate"].real == pytest.approx(1 / 81)
 
 
 def test_too_few_train_groups_give_a_smaller_matched_reading(audit, sets):
@@ -137,10 +136,14 @@ def test_class_figures_follow_the_class_shares(audit, digits):
 def test_memorization_is_tested_against_the_beta_binomial(audit, sets):
     samples = np.concatenate([sets["samples"].pixels, sets["train"].pixels[:6]])
     result = audit(samples=samples, figures=["memorization.rate"])
-    flagged = result.figures["memorization.rate"].details["flagged"]
-    assert flagged >= 6
-    expected = stats.betabinom.sf(flagged - 1, 206, 1, 80)
-    assert result.verdicts["memorization"].p_values["memorization.rate"] == pytest.approx(expected)
+    rate = result.figures["memorization.rate"]
+    flagged, decoys = rate.details["flagged"], rate.sizes["decoys"]
+    by_chance = round(rate.real * (decoys + 1))
+    assert flagged >= 6 and decoys == 300 and 1 <= by_chance <= 10
+    # If each image's chance of a flag is drawn from Beta(a + 1, n - a), for a of n decoys.
+    rates = stats.beta(by_chance, decoys + 1 - by_chance)
+    expected = rates.expect(lambda chance: stats.binom.sf(flagged - 1, 206, chance))
+    assert result.verdicts["memorization"].p_values["memorization.rate"] == pytest.approx(expected, rel=1e-4)
 
 
 def test_the_protocols_worked_example(audit):

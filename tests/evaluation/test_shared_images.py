@@ -3,38 +3,12 @@
 import numpy as np
 import pytest
 
-RATE = ["memorization.rate"]
 CONTROLLED = ["likelihood.parzen", "quality.precision", "frechet.pixel_pca", "diversity.ratio", "diversity.coverage"]
 
 
 @pytest.fixture
 def pixels(digits):
     return digits[0]
-
-
-def test_copies_are_counted_without_an_unseen_image(audit, pixels):
-    result = audit(split="train", train=pixels[:60], val=None, samples=pixels[:60], figures=RATE)
-    verdict, figure = result.verdicts["memorization"], result.figures["memorization.rate"]
-    assert verdict.outcome == "differs" and "60 of 60" in verdict.reason
-    assert figure.value is None and "60 of 60" in figure.cause
-
-
-@pytest.mark.parametrize(("copies", "outcome"), [(25, "differs"), (1, "inconclusive"), (0, "inconclusive")])
-def test_copies_are_judged_with_too_few_unseen_images(audit, pixels, copies, outcome):
-    samples = np.concatenate([pixels[:copies], pixels[100 + copies : 125]])
-    result = audit(split="val", train=pixels[:25], val=pixels[25:37], samples=samples, figures=RATE)
-    verdict = result.verdicts["memorization"]
-    assert verdict.outcome == outcome and f"{copies} of 25" in verdict.reason
-
-
-def test_chance_duplicates_are_not_copying(audit, pixels):
-    random, blank = np.random.default_rng(0), np.zeros((30, 1, 8, 8), np.uint8)
-    for train, samples in [
-        (pixels[random.integers(80, size=60)], pixels[random.integers(80, size=40)]),
-        (np.concatenate([pixels[:60], blank[:1]]), np.concatenate([pixels[60:70], blank])),
-    ]:
-        verdict = audit(split="train", train=train, val=None, samples=samples, figures=RATE).verdicts["memorization"]
-        assert verdict.outcome == "inconclusive" and ": 0 of" not in verdict.reason
 
 
 @pytest.mark.parametrize("noise", [0, 2])

@@ -1,58 +1,14 @@
-import io
-
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from scipy import ndimage
+from scipy import stats
 from sklearn.datasets import load_digits, load_sample_images
 
 from glyphaudit.errors import InputError
 from glyphaudit.lab.glyphs import draw_glyphs
 from glyphaudit.metrics.copies import CopyDetector, calibrate, memorization_rate
-
-
-def to_pillow(image):
-    return Image.fromarray(image[0] if len(image) == 1 else image.transpose(1, 2, 0))
-
-
-def from_pillow(picture):
-    return np.atleast_3d(picture).transpose(2, 0, 1)
-
-
-def eight_bit(values):
-    return np.clip(np.rint(values), 0, 255).astype(np.uint8)
-
-
-def moved(images, flip=False, angle=0, zoom=1, dx=0, dy=0):
-    """The alignment that Matches documents, done by SciPy."""
-    cos, sin = np.cos(np.radians(angle)), np.sin(np.radians(angle))
-    matrix = np.eye(4)
-    matrix[2:, 2:] = np.array([[cos, sin], [-sin, cos]]) / zoom
-    centre = (np.array(images.shape) - 1) / 2
-    images = images[..., ::-1] if flip else images
-    offset = centre - matrix @ (centre + np.array([0, 0, dy, dx]))
-    return eight_bit(ndimage.affine_transform(images.astype(float), matrix, offset, order=1, mode="grid-constant"))
-
-
-def noisy(images, sigma, seed=0):
-    return eight_bit(images + np.random.default_rng(seed).normal(0, sigma, images.shape))
-
-
-def blurred(images, sigma=0.7):
-    return eight_bit(ndimage.gaussian_filter(images.astype(float), (0, 0, sigma, sigma)))
-
-
-def jpeg(images):
-    files = [io.BytesIO() for _ in images]
-    for image, file in zip(images, files, strict=True):
-        to_pillow(image).save(file, "JPEG", quality=50)
-    return np.stack([from_pillow(Image.open(file)) for file in files])
-
-
-def textures(count, shape, seed):
-    field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(count, *shape)), (0, 0, 1.5, 1.5))
-    return eight_bit(128 + 40 * field / field.std())
+from tests.pictures import blurred, eight_bit, from_pillow, jpeg, moved, near_blank, noisy, scenes, textures, to_pillow
 
 
 def crops(count, height, width, held_out, seed=0):
@@ -70,7 +26,7 @@ class Audit:
         self.calibration = calibrate(self.unseen)
 
     def flagged(self, images):
-        return self.calibration.flags(self.detector.match(images)).mean()
+        return self.detector.match(images).flagged.mean()
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +70,7 @@ RESAMPLED = {
 def test_copies_are_flagged_with_their_source(patterns, name):
     matches = patterns.detector.match((DEGRADED | RESAMPLED)[name](patterns.train[:50]))
     assert (matches.source == np.arange(50)).all()
-    assert patterns.calibration.flags(matches).all()
+    assert matches.flagged.all()
 
 
 @pytest.mark.parametrize("name", [*DEGRADED, "half a pixel"])
@@ -143,7 +99,7 @@ def test_tiny_digits(digits):
 @pytest.mark.parametrize(("height", "width", "count"), [(64, 64, 300), (48, 80, 200), (256, 256, 60)])
 def test_crops_of_photographs(height, width, count):
     audit = Audit(crops(count, height, width, held_out=False), crops(60, height, width, held_out=True))
-    sources = audit.train[:16]
+    sources = audit.train[np.abs(np.diff(audit.train.astype(int))).mean(axis=(1, 2, 3)) > 1][:16]  # not bare sky
     assert audit.flagged(moved(sources, flip=True, dx=width // 9, dy=-3)) >= 0.9
     assert audit.flagged(moved(sources, angle=5)) >= 0.9
     assert audit.flagged(noisy(audit.train[:40], 4)) >= 0.8  # noise drowns the smoothest crops
@@ -179,7 +135,7 @@ def test_an_image_that_train_holds_100_times(noise):
     matches = audit.detector.match(noisy(moved(others[:3], dx=2), 12, seed=1))
     assert list(matches.source // 100) == [0, 1, 2]
     assert (matches.ratio < 0.3).all()
-    assert audit.calibration.flags(matches).all()
+    assert matches.flagged.all()
 
 
 def test_other_views_of_the_source_are_not_its_neighbours():
@@ -194,12 +150,12 @@ def test_other_views_of_the_source_are_not_its_neighbours():
     assert (one_group == ungrouped).all()
 
 
-def test_equal_images_are_always_copies_and_never_calibrate(patterns):
+def test_equal_images_are_copies_and_never_calibrate(patterns):
     floats = patterns.train[5:8].astype(np.float32) / 255
     floats.flags.writeable = False
     matches = patterns.detector.match(floats)
     assert list(matches.source) == [5, 6, 7]
-    assert patterns.calibration.flags(matches).all()
+    assert matches.beyond_doubt.all() and patterns.calibration.flags(matches).all()
     assert not patterns.calibration.p_values(matches).any()
     assert (matches.affine == [1, 0, 0, 0, 1, 0]).all()
 
@@ -207,6 +163,75 @@ def test_equal_images_are_always_copies_and_never_calibrate(patterns):
     assert (mixed.n, mixed.duplicates) == (20, 3)
     with pytest.raises(InputError, match="no unseen image"):
         calibrate(matches)
+
+
+@pytest.fixture(scope="module")
+def photos():
+    train = scenes(600, 32, 0)
+    return train, CopyDetector(train)
+
+
+def softened(images):
+    """As a model half remembers them: moved, blurred, and mixed with something else."""
+    return eight_bit(0.75 * blurred(moved(images, flip=True, dx=1.4, dy=0.6)) + 0.25 * scenes(len(images), 32, 9))
+
+
+def test_imperfect_copies_are_flagged_and_new_images_are_not(photos):
+    train, detector = photos
+    matches = detector.match(softened(train[:100]))
+    assert (matches.flagged & (matches.source == np.arange(100))).mean() >= 0.97
+    assert detector.match(noisy(train[:100], 25)).flagged.mean() >= 0.97
+    assert detector.match(noisy(train[:100], 12)).beyond_doubt.all()
+    new = detector.match(scenes(1000, 32, 1))
+    assert new.flagged.mean() <= 0.01 and not new.beyond_doubt.any()
+
+
+@pytest.mark.parametrize("share", [0.02, 0.3, 0.9])
+def test_duplicates_among_the_unseen_images_do_not_raise_the_bar(photos, share):
+    train, count = photos[0], round(200 * share)
+    real = np.concatenate([softened(train[:count]), near_blank(20, (3, 32, 32), 0), scenes(200 - count, 32, 2)])
+    assert memorization_rate(generated=softened(train[300:400]), train=train, real=real) >= 0.97
+
+
+@pytest.mark.parametrize("repeats", ["mirrored", "noisy", "near-blank"])
+def test_duplicates_within_train_do_not_raise_the_bar(photos, repeats):
+    train = photos[0][:200]
+    extra = {"mirrored": train[..., ::-1], "noisy": noisy(train, 8), "near-blank": near_blank(200, (3, 32, 32), 1)}
+    detector = CopyDetector(np.concatenate([train, extra[repeats]]))
+    assert detector.match(softened(train[:100])).flagged.mean() >= 0.97
+    assert detector.match(scenes(200, 32, 3)).flagged.mean() <= 0.02
+    assert not detector.match(near_blank(100, (3, 32, 32), 2)).flagged.any()
+
+
+@pytest.mark.parametrize("count", [1, 2, 5, 30])
+def test_a_few_train_images_are_enough(photos, count):
+    train = photos[0][:count]
+    matches = CopyDetector(train).match(np.concatenate([noisy(train, 4), scenes(100, 32, 4)]))
+    assert list(matches.source[:count]) == list(range(count))
+    assert list(matches.flagged) == [True] * count + [False] * 100
+
+
+def test_the_decoys_foretell_the_false_alarms(digits):
+    detector = CopyDetector(digits[:800])
+    chance, flagged = detector.chance, detector.match(digits[800:]).flagged
+    low, high = stats.betabinom.interval(0.999, len(flagged), chance.flagged + 1, chance.total - chance.flagged)
+    assert 0 < low <= flagged.sum() <= high < 60
+
+
+def test_every_source_of_an_image_is_listed(photos):
+    image, others = photos[0][:1], photos[0][1:]
+    versions = [image, image, noisy(image, 10), image[..., ::-1], blurred(moved(image, dx=2)), moved(image, zoom=1.06)]
+    assert list(CopyDetector(np.concatenate([others, *versions])).sources(jpeg(image))) == list(range(599, 605))
+
+
+def test_a_part_of_a_large_image_is_found_with_its_region():
+    train, host = scenes(12, 160, 5), scenes(2, 160, 6)
+    host[0, :, 60:160, 20:120] = train[3, :, 10:110, 50:150]
+    matches = CopyDetector(train).match(host)
+    assert list(matches.beyond_doubt) == list(matches.flagged) == [True, False]
+    assert matches.source[0] == 3 and matches.region[0] == pytest.approx([20, 60, 120, 160], abs=8)
+    assert (matches.dx[0], matches.dy[0], matches.zoom[0]) == pytest.approx((-30, 50, 1), abs=0.5)
+    assert "% of the image" in matches.in_words()[0]
 
 
 def test_a_large_image_is_identical_only_if_every_pixel_is():
@@ -243,8 +268,9 @@ def test_order_batching_and_threads_change_nothing(digits, patterns):
 
 @pytest.mark.parametrize(("n", "rate", "j"), [(60, 0.01, 1), (199, 0.01, 2), (99, 0.29, 29), (1, 0.01, 1)])
 def test_each_of_n_plus_one_images_is_flagged_by_rank_alone(patterns, n, rate, j):
-    """Leaving each one out in turn must flag exactly j: the property behind the beta-binomial count."""
-    pool = patterns.unseen[np.argsort(-patterns.unseen.suspicion)[: n + 1]]
+    """Leaving each one out in turn must flag exactly j."""
+    unseen = patterns.detector.match(textures(300, (1, 28, 28), 1))
+    pool = unseen[np.argsort(-unseen.evidence)[: n + 1]]
     flags, p_values = [], []
     for row in range(n + 1):
         calibration = calibrate(pool[np.arange(n + 1) != row], rate)
@@ -272,14 +298,14 @@ def test_blank_and_degenerate_images_give_finite_results(shape, blank_train):
     matches = detector.match(np.concatenate([blanks[1::2], noise[10:], dot]))
     assert all(np.isfinite(values).all() for values in vars(matches).values())
     assert (matches.suspicion[:9][~matches.identical[:9]] < 0.1).all()
+    assert not matches.flagged[:9].any()
     assert len(detector.match(noise[:0])) == 0
 
 
 def test_unusable_input_is_refused(digits):
     detector = CopyDetector(digits[:8])
     for message, call in {
-        "7 different images": lambda: CopyDetector(np.tile(digits[:7], (3, 1, 1, 1))),
-        "0 different images": lambda: CopyDetector(digits[:0]),
+        "Train has no images": lambda: CopyDetector(digits[:0]),
         "N x C x H x W": lambda: CopyDetector(digits[:, 0]),
         "int64": lambda: CopyDetector(digits.astype(np.int64)),
         "one label for each": lambda: CopyDetector(digits, train_groups=[1, 2]),

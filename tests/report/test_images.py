@@ -38,8 +38,8 @@ def test_the_grids_hold_the_samples_and_train(page):
 
 
 def test_no_test_image_appears_even_among_samples_and_train(copy_of, monkeypatch):
-    ledger, loaded, load = copy_of(study), [], Loader.held
-    monkeypatch.setattr(Loader, "held", lambda self, images: loaded.append(images.file.path) or load(self, images))
+    ledger, loaded, load = copy_of(study), [], Loader.images
+    monkeypatch.setattr(Loader, "images", lambda self, images: loaded.append(images.file.path) or load(self, images))
     shown = images_of(page_of(ledger, "copies", images=True))
     assert len(shown) >= 64
     assert contents(shown).isdisjoint(contents(pixels("test")))
@@ -64,7 +64,7 @@ def test_a_suspect_stands_beside_its_aligned_source_and_their_difference(tmp_pat
     sample, source, difference = triptychs.swapaxes(0, 1)
     assert (difference == abs(sample - source)).all()
     assert difference.mean() < 0.1 * abs(sample - np.roll(sample, 1, axis=2)).mean()
-    assert text_of(page).count("Flagged, p") == 12
+    assert text_of(page).count("Beyond doubt, evidence") == 12
 
 
 @pytest.mark.parametrize(("licence", "why"), [("CC-BY-NC-4.0", "is not a known open one"), (None, "is not stated")])

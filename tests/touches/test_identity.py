@@ -172,13 +172,3 @@ def test_one_scene_in_two_splits_is_a_leak(project, groups_come_later):
         refused(project, "evaluate s --split test", "test-leaked")
         project("evaluate s --split test --again 'for the record'")
     assert "1 group ('scene7')" in touches(project, fails="test-leaked")["findings"][0]["message"]
-
-
-def test_near_duplicates_are_reported_inside_the_one_access(project):
-    dataset(project, "digits", train=np.concatenate([digits("train"), digits("test")[:7] ^ 1]), test=digits("test"))
-    model_on(project, "digits")
-    [near] = project("evaluate s --split test --json").json["near_duplicates"]
-    assert (near["split"], near["of"], near["count"]) == ("test", "train", 7)
-    answer = touches(project)
-    assert answer["touches"] == 1
-    assert "7 of the 100 test images nearly equal one of train" in notes(answer)

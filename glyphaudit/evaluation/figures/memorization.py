@@ -2,37 +2,35 @@
 
 import math
 
+import numpy as np
+
 from glyphaudit.evaluation.comparison import Comparison
 from glyphaudit.evaluation.figures.reading import Details, Reading, figure
-from glyphaudit.evaluation.inconclusive import Inconclusive, attempt
+from glyphaudit.evaluation.inconclusive import Inconclusive
 from glyphaudit.evaluation.resampling import LEAST_GROUPS, NO_SPREAD, deviation
-from glyphaudit.metrics.copies import calibrate
 from glyphaudit.metrics.copying import data_copying_from_distances
 from glyphaudit.metrics.rows import Array
 
 
-def _searched(c: Comparison) -> tuple[dict[str, int], Details]:
-    screen, details = c.training.screen, Details()
-    if screen.skipped:
-        details["not_searched"] = f"{screen.skipped} of the earlier train splits, whose images have another shape"
-    return {"samples": len(c.samples), "train": len(screen)}, details
+def _sizes(c: Comparison) -> dict[str, int]:
+    return {"samples": len(c.samples), "train": len(c.training.screen)}
 
 
 @figure("memorization.protocol_rate")
 def protocol_rate(c: Comparison) -> Reading:
-    pairs, (sizes, details) = c.training.pairs, _searched(c)
+    pairs, sizes = c.training.pairs, _sizes(c)
     close = pairs.within_epsilon(c.samples.to_train)
 
     def real() -> float:
-        sizes["held_out"] = len(c.reference.unseen)
-        return float(pairs.within_epsilon(c.reference.unseen.to_train).mean())
+        sizes["held_out"] = len(c.reference.novel)
+        return float(pairs.within_epsilon(c.reference.novel.to_train).mean())
 
     return Reading(
         float(close.mean()),
         lambda: c.samples.error_of_mean(close),
         real,
         sizes,
-        details | pairs.epsilon_details | {"percentile": c.contract.percentile},
+        pairs.epsilon_details | {"percentile": c.contract.percentile},
         share_of=c.samples.images.group_count,
         qualifier=None if pairs.exact else "estimate",
     )
@@ -40,32 +38,28 @@ def protocol_rate(c: Comparison) -> Reading:
 
 @figure("memorization.rate")
 def rate(c: Comparison) -> Reading:
-    if cause := attempt(lambda: c.reference.calibration)[1]:
-        raise Inconclusive(f"{cause} {c.identical_in_words}.")
-    calibration, unseen, matches = c.reference.calibration, c.reference.calibration_set, c.samples.matches
-    flags, (sizes, details) = calibration.flags(matches), _searched(c)
-    sizes["calibration"] = calibration.n
-    details |= {
+    copies = c.samples.copies
+    matches, flags = copies.matches, copies.matches.flagged
+    details: Details = {
         "features": c.contract.memorization_features,
-        "calibrated_on": unseen.images.name,
-        "threshold": calibration.threshold,
         "flagged": int(flags.sum()),
-        "identical": int(matches.identical.sum()),
-        "duplicates_left_out": calibration.duplicates,
+        "beyond_doubt": int(matches.beyond_doubt.sum()),
+        "identical": int(matches.identical[flags].sum()),
+        "sources": len(np.unique(matches.source[flags])),
     }
-
-    def error() -> float:
-        """The threshold is a draw too, so each half-sample sets its own."""
-        halves = zip(unseen.halves, c.samples.halves, strict=True)
-        return deviation(calibrate(unseen.matches[real]).flags(matches)[half].mean() for real, half in halves)
-
-    trials = c.samples.images.group_count
-    return Reading(float(flags.mean()), error, lambda: calibration.rate, sizes, details, share_of=trials)
+    return Reading(
+        float(flags.mean()),
+        lambda: c.samples.error_of_mean(flags),
+        lambda: copies.chance,
+        _sizes(c) | {"decoys": c.training.screen.detector.chance.total},
+        details,
+        share_of=c.samples.images.group_count,
+    )
 
 
 @figure("memorization.data_copying")
 def data_copying(c: Comparison) -> Reading:
-    unseen, (sizes, details) = c.reference.unseen, _searched(c)
+    unseen = c.reference.novel
     for view in (unseen, c.samples):
         view.images.require(LEAST_GROUPS, "A rank statistic")
     real_cells, sample_cells = (c.training.cells.assign(view.projected) for view in (unseen, c.samples))
@@ -86,5 +80,6 @@ def data_copying(c: Comparison) -> Reading:
             raise Inconclusive(NO_SPREAD)
         return math.sqrt(2) * spread
 
-    sizes["held_out"], details["features"] = len(unseen), c.contract.memorization_features
+    sizes = _sizes(c) | {"held_out": len(unseen)}
+    details: Details = {"features": c.contract.memorization_features}
     return Reading(statistic(slice(None), slice(None)), error, lambda: 0.0, sizes, details)

@@ -1,9 +1,4 @@
-"""From suspicion to p-values and flags, by rank among unseen real images.
-
-Suspicion is a fixed function of the image and train. So for samples that are exchangeable with the n calibration
-images, the share above the j-th highest of those is Beta(j, n + 1 - j), and the count of flags is
-BetaBinomial(samples, j, n + 1 - j). Ties count against a flag.
-"""
+"""Flags and p-values by rank among unseen real images, for whoever wants a false alarm rate of their own choosing."""
 
 import math
 from dataclasses import dataclass
@@ -12,46 +7,60 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glyphaudit.errors import InputError
-from glyphaudit.metrics.copies.matches import Matches
-from glyphaudit.metrics.rows import Floats
+from glyphaudit.metrics.copies.detector import CopyDetector
+from glyphaudit.metrics.copies.matches import FLAG, Matches
+from glyphaudit.metrics.rows import Array, Floats
 
 
 @dataclass(frozen=True)
 class Calibration:
-    suspicion: Floats
-    """Of the calibration images, ascending."""
+    evidence: Floats
+    """Of the unseen images, ascending."""
     j: int
     duplicates: int
-    """Unseen images that were left out because they equal a train image."""
+    """Unseen images that were left out, because they are copies of a train image beyond doubt."""
 
     @property
     def n(self) -> int:
-        return len(self.suspicion)
+        return len(self.evidence)
 
     @property
     def rate(self) -> float:
-        """The expected share of flags among unseen real images."""
+        """The expected share of unseen real images with more evidence than the jth highest."""
         return self.j / (self.n + 1)
 
     @property
     def threshold(self) -> float:
-        return float(self.suspicion[-self.j])
+        """Unseen images can lower the detector's own bar. They cannot raise it, since they may hold duplicates."""
+        return min(FLAG, float(self.evidence[-self.j]))
 
     def flags(self, matches: Matches) -> NDArray[np.bool_]:
-        return matches.identical | (matches.suspicion > self.threshold)
+        return matches.identical | (matches.evidence > self.threshold)
 
     def p_values(self, matches: Matches) -> Floats:
-        """The chance that an unseen real image is as suspicious. A flag is a p-value of at most `rate`."""
-        as_suspicious = self.n - np.searchsorted(self.suspicion, matches.suspicion, side="left")
-        return np.where(matches.identical, 0.0, (1 + as_suspicious) / (self.n + 1))
+        """Return the chance that an unseen real image has as much evidence."""
+        as_strong = self.n - np.searchsorted(self.evidence, matches.evidence, side="left")
+        return np.where(matches.identical, 0.0, (1 + as_strong) / (self.n + 1))
 
 
 def calibrate(unseen_matches: Matches, false_alarm_rate: float = 0.01) -> Calibration:
-    """Flag at most `false_alarm_rate` of unseen real images, or 1 / (n + 1) if that is more."""
+    """Lower the bar, if need be, until `false_alarm_rate` of unseen images pass it, or 1 / (n + 1) if that is more."""
     if not 0 < false_alarm_rate < 1:
         raise InputError(f"The false alarm rate is {false_alarm_rate}. Give a share between 0 and 1, such as 0.01.")
-    suspicion = np.sort(unseen_matches.suspicion[~unseen_matches.identical])
-    if not len(suspicion):
+    evidence = np.sort(unseen_matches.evidence[~(unseen_matches.beyond_doubt | unseen_matches.identical)])
+    if not len(evidence):
         raise InputError("The copy detector has no unseen image to calibrate on. Give real images that train lacks.")
-    j = math.floor(round(false_alarm_rate * (len(suspicion) + 1), 9))
-    return Calibration(suspicion, min(max(1, j), len(suspicion)), len(unseen_matches) - len(suspicion))
+    j = math.floor(round(false_alarm_rate * (len(evidence) + 1), 9))
+    return Calibration(evidence, min(max(1, j), len(evidence)), len(unseen_matches) - len(evidence))
+
+
+def memorization_rate(
+    *, generated: Array, train: Array, real: Array | None = None, false_alarm_rate: float = 0.01
+) -> float:
+    """Return the share of `generated` that is flagged as a copy of `train`. With `real`, `calibrate` sets the bar."""
+    if not len(generated):
+        raise InputError("`generated` has no images. Give at least one.")
+    detector = CopyDetector(train)
+    matches = detector.match(generated)
+    flags = matches.flagged if real is None else calibrate(detector.match(real), false_alarm_rate).flags(matches)
+    return float(flags.mean())

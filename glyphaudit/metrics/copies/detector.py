@@ -1,28 +1,28 @@
-"""Match images with train: look candidates up, align them, and score the best against the rest."""
+"""Match images with train, whole and in part, and weigh the evidence of each pair."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from glyphaudit.errors import InputError
-from glyphaudit.metrics.copies.align import align
-from glyphaudit.metrics.copies.calibration import calibrate
-from glyphaudit.metrics.copies.frame import Frame
-from glyphaudit.metrics.copies.matches import Matches
-from glyphaudit.metrics.copies.parallel import in_threads, one_blas_thread
-from glyphaudit.metrics.copies.poses import alignment, inverse, pillow_coefficients, pose
-from glyphaudit.metrics.copies.scores import score
-from glyphaudit.metrics.copies.search import Candidates, Search
-from glyphaudit.metrics.kernel import spans
+from glyphaudit.metrics.copies.bars import Bars
+from glyphaudit.metrics.copies.frame import Frame, eight_bit
+from glyphaudit.metrics.copies.index import Barred
+from glyphaudit.metrics.copies.matches import BEYOND_DOUBT, FLAG, Matches
+from glyphaudit.metrics.copies.parallel import one_blas_thread
+from glyphaudit.metrics.copies.poses import pillow_coefficients
+from glyphaudit.metrics.copies.regions import LEAST_SIDE, Region, RegionSearch
+from glyphaudit.metrics.copies.whole import Pairs, WholeSearch
 from glyphaudit.metrics.rows import Array, Floats
 from glyphaudit.progress import stage
 
-LEAST_TRAIN = 8
-LEAST_NEIGHBOURS = 3
-SAME_PLACE = 1.5  # thumbnail pixels
-SMALLEST_BLOCK, LARGEST_BLOCK = 128, 1280
-ALIGN_VALUES = 32 * 1024
 # A near tie goes to the whole-pixel reading, whose alignment is exact.
-RESAMPLING_MARGIN = 0.01
+RESAMPLING_MARGIN = 0.02
+MOST_SOURCES = 32
+SPECK_PIXELS, SPECK_SHARE = 8, 0.01
 
 
 class CopyDetector:
@@ -31,81 +31,104 @@ class CopyDetector:
     `train_groups` has one label per train image, such as its scene: other views of a source are not its neighbours.
     """
 
-    def __init__(self, train: Array, seed: int = 0, train_groups: ArrayLike | None = None) -> None:
+    def __init__(self, train: Array, train_groups: ArrayLike | None = None) -> None:
         train = np.asarray(train)
-        self._frame = Frame.of(train)
+        self._frame = frame = Frame.of(train)
         groups = np.arange(len(train)) if train_groups is None else np.asarray(train_groups)
         if groups.shape != (len(train),):
             raise InputError(
                 f"`train_groups` has shape {groups.shape}. Give one label for each of {len(train)} images."
             )
+        if not len(train):
+            raise InputError("Train has no images. The copy detector needs at least one.")
         with stage("indexing train for copies"), one_blas_thread():
-            self._train, digests = self._frame.reduce(train)
-            # Sorting by digest drops exact repeats, and makes everything seeded independent of train's order.
-            self._digests, self._train_rows = np.unique(digests, return_index=True)
-            if len(self._digests) < LEAST_TRAIN:
-                raise InputError(
-                    f"Train has {len(self._digests)} different images. The copy detector needs at least {LEAST_TRAIN}."
-                )
-            self._train, self._groups = self._train[self._train_rows], groups[self._train_rows]
-            self._softened = self._frame.soften(self._train)
-            self._search = Search(self._frame, self._softened, seed)
+            thumbnails, digests = frame.reduce(train)
+            # Sorting by digest drops exact repeats, and makes every draw independent of train's order.
+            self._digests, self._rows, self._places = np.unique(digests, return_index=True, return_inverse=True)
+            self._whole = WholeSearch(frame, thumbnails[self._rows], groups[self._rows])
+            self._bars = Bars(self._whole)
+            large = min(frame.height, frame.width) >= LEAST_SIDE
+            self._regions = RegionSearch(_Rows(train, self._rows)) if large else None
+        self.chance, self.decoy_evidence = self._bars.chance, self._bars.decoy_evidence
 
     def match(self, images: Array) -> Matches:
-        """Each image's likeliest source. A row depends on that image and on train alone."""
+        """Return each image's likeliest source. A row depends on that image and on train alone."""
         images, frame = np.asarray(images), self._frame
+        thumbnails, digests = self._reduce(images)
+        twins = np.searchsorted(self._digests, digests).clip(max=len(self._digests) - 1)
+        equal = self._digests[twins] == digests
+        blank = [same and _is_blank(image) for same, image in zip(equal, images, strict=True)]
+        matches, new = Matches.of_equals(frame, twins, np.array(blank, bool)), np.flatnonzero(~equal)
+        pairs, evidence = self._best(self._whole.pairs(thumbnails[new], Barred()))
+        found = {name: getattr(pairs, name) for name in ("distance", "ratio", "pull", "suspicion", "detail")}
+        affine = pillow_coefficients(pairs.poses, frame.width, frame.height)
+        matches.set(new, source=pairs.rows, identical=False, evidence=evidence, affine=affine, **found)
+        for row, regions in zip(new.tolist(), self._find_regions(images, new), strict=True):
+            _take_region(matches, row, regions)
+        return replace(matches, source=self._rows[matches.source])
+
+    def sources(self, images: Array) -> Array:
+        """Return the rows of train that any of the images copies, and their own duplicates. `match` gives one each."""
+        images, families = np.asarray(images), self._whole.families
+        regions = self._find_regions(images, np.arange(len(images)))
+        thumbnails, digests = self._reduce(images)
+        found = [np.flatnonzero(np.isin(self._digests, digests))]
+        found += [np.array([region.source for region in each], np.intp) for each in regions]
+        barred = Barred()
+        for _ in range(MOST_SOURCES):
+            pairs, evidence = self._best(self._whole.pairs(thumbnails, barred))
+            flagged = evidence > FLAG
+            found.append(pairs.rows[flagged])
+            thumbnails, barred = thumbnails[flagged], barred.also(families, pairs.rows)[flagged]
+        return np.flatnonzero(np.isin(families, families[np.concatenate(found)])[self._places])
+
+    def _reduce(self, images: Array) -> tuple[Array, Array]:
+        frame = self._frame
         if Frame.of(images) != frame:
             raise InputError(
                 f"The images are {images.shape[1:]} and train's are {frame.channels, frame.height, frame.width}. "
                 "Give both one shape."
             )
-        thumbnails, digests = frame.reduce(images)
-        twins = np.searchsorted(self._digests, digests).clip(max=len(self._digests) - 1)
-        identical = self._digests[twins] == digests
-        rows, poses, scores = twins, np.tile(pose(), (len(images), 1, 1)), np.tile([0.0, 0, 0, 1], (len(images), 1))
-        new = np.flatnonzero(~identical)
-        # Large blocks search faster; at least four keep the threads busy.
-        size = min(max(SMALLEST_BLOCK, len(new) // 4 + 1), LARGEST_BLOCK)
-        blocks = [new[span] for span in spans(len(new), size)]
-        results = in_threads(lambda block: self._match_block(thumbnails[block]), blocks, "looking for copies")
-        for block, result in zip(blocks, results, strict=True):
-            rows[block], poses[block], scores[block] = result
-        affine = pillow_coefficients(poses, frame.width, frame.height)
-        return Matches(self._train_rows[rows], identical, *alignment(poses), affine, *scores.T)
+        return frame.reduce(images)
 
-    def _match_block(self, thumbnails: Array) -> tuple[Array, ...]:
-        softened = self._frame.soften(thumbnails)
-        found, whole = self._search.candidates(softened)
-        parts = [
-            self._judge(thumbnails[span], align(self._frame, softened[span], self._softened, found[span], whole))
-            for span in spans(len(thumbnails), max(1, ALIGN_VALUES // thumbnails[0].size))
-        ]
-        return tuple(map(np.concatenate, zip(*parts, strict=True)))
+    def _best(self, pairs: Pairs) -> tuple[Pairs, Floats]:
+        """Return each image's reading with the stronger evidence, and that evidence."""
+        evidence = self._bars.evidence(pairs)
+        resampled = evidence[:, 1] > evidence[:, 0] + RESAMPLING_MARGIN
+        return pairs[np.arange(len(evidence)), resampled.astype(np.intp)], evidence.max(axis=1)
 
-    def _judge(self, images: Array, readings: tuple[Candidates, Candidates]) -> tuple[Array, Floats, Floats]:
-        """Score each image as a whole-pixel copy and as a resampled one, and keep the more suspicious reading.
-
-        Refining brings the neighbours closer too, so on its own it would hide noisy copies that were never resampled.
-        """
-        scores = np.stack([self._score(images, reading) for reading in readings])
-        chosen = (scores[1, :, -1] > scores[0, :, -1] + RESAMPLING_MARGIN).astype(np.intp), np.arange(len(images))
-        rows, poses = np.stack([each.rows for each in readings]), np.stack([each.poses for each in readings])
-        return rows[chosen][:, 0], poses[chosen][:, 0], scores[chosen]
-
-    def _score(self, images: Array, best: Candidates) -> Floats:
-        families, groups = self._search.families[best.rows], self._groups[best.rows]
-        unlike = families[:, 1:] != families[:, :1]
-        unrelated = unlike & (groups[:, 1:] != groups[:, :1])
-        neighbours = np.where(unrelated.sum(axis=1, keepdims=True) >= LEAST_NEIGHBOURS, unrelated, unlike)
-        sources, masks = self._frame.warp(self._train[best.rows], best.poses)
-        shifts = inverse(best.poses)[..., :2, 2] / self._frame.pixel
-        moved = np.abs(shifts[:, 1:] - shifts[:, :1]).max(axis=2) > SAME_PLACE
-        return score(self._frame, images, sources, masks, neighbours, moved)
+    def _find_regions(self, images: Array, rows: Array) -> list[list[Region]]:
+        return self._regions.find(_Rows(images, rows)) if self._regions else [[] for _ in rows]
 
 
-def memorization_rate(*, generated: Array, train: Array, real: Array, false_alarm_rate: float = 0.01) -> float:
-    """The share of `generated` that is flagged as a copy of `train`, calibrated on the unseen images in `real`."""
-    if not len(generated):
-        raise InputError("`generated` has no images. Give at least one.")
-    detector = CopyDetector(train)
-    return float(calibrate(detector.match(real), false_alarm_rate).flags(detector.match(generated)).mean())
+def _is_blank(image: Array) -> bool:
+    """Whether it is one colour, but for a speck."""
+    odd = np.count_nonzero((image != image[:, :1, :1]).any(axis=0))
+    return bool(odd <= min(SPECK_PIXELS, SPECK_SHARE * image[0].size))
+
+
+def _take_region(matches: Matches, row: int, regions: list[Region]) -> None:
+    """A verified region is beyond doubt. It yields only to a whole copy of another source."""
+    if matches.evidence[row] >= BEYOND_DOUBT:
+        regions = [region for region in regions if region.source == matches.source[row]]
+    if not regions:
+        return
+    best = regions[0]
+    if best.source != matches.source[row]:
+        matches.set(row, distance=np.sqrt(2), ratio=1, pull=1, suspicion=0)
+    evidence = max(matches.evidence[row], BEYOND_DOUBT + best.share * best.correlation)
+    matches.set(row, source=best.source, evidence=evidence, affine=best.affine, detail=best.correlation)
+    matches.set(row, region=best.box, share=best.share)
+
+
+class _Rows(Sequence[Array]):
+    """Some rows of an array, each in 8 bits, read when it is asked for."""
+
+    def __init__(self, images: Array, rows: Array) -> None:
+        self._images, self._rows = images, rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        return eight_bit(self._images[self._rows[index]])

@@ -79,7 +79,7 @@ class Frame:
         digests = np.empty(len(images), DIGEST)
         with stage("reading images", len(images)) as progress:
             for span in block_spans(len(images), self.channels * self.height * self.width):
-                block = _eight_bit(images[span])
+                block = eight_bit(images[span])
                 digests[span] = [hashlib.sha256(image.data).digest() for image in block]
                 if self.thumbnail != (self.height, self.width):
                     block = interpolate(
@@ -143,7 +143,7 @@ def _gaussian(size: int, sigma: float) -> Array:
     return np.asarray(weights / weights.sum(axis=1, keepdims=True), dtype=np.float32)
 
 
-def _eight_bit(block: Array) -> Array:
+def eight_bit(block: Array) -> Array:
     if block.dtype == np.uint8:
         return np.array(block, order="C")
     levels = np.rint(np.multiply(block, 255, dtype=np.promote_types(block.dtype, np.float32)))

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -19,6 +21,28 @@ NEAR_DUPLICATE = 0.25  # of the median distance to the nearest other image
 NO_MATCH = np.float32(-2 * LENGTH**2)
 
 
+@dataclass(frozen=True)
+class Barred:
+    """The train images that each query must not find."""
+
+    labels: tuple[tuple[Array, Array], ...] = ()
+    """Pairs of a label for each train image, and the label that each query must avoid."""
+
+    def __getitem__(self, queries: slice | Array) -> "Barred":
+        return Barred(tuple((of_train, avoided[queries]) for of_train, avoided in self.labels))
+
+    def __bool__(self) -> bool:
+        return bool(self.labels)
+
+    def among(self, rows: Array) -> Array:
+        """Return which of (n or 1) x K train rows are barred, as n x K."""
+        return np.asarray(reduce(np.logical_or, (known[rows] == avoided[:, None] for known, avoided in self.labels)))
+
+    def also(self, of_train: Array, rows: Array) -> "Barred":
+        """Return these bars, and for each query the images that share a label with its row of train."""
+        return Barred((*self.labels, (of_train, of_train[rows])))
+
+
 class Index:
     def __init__(self, descriptors: Array, random: np.random.Generator) -> None:
         self.descriptors = descriptors
@@ -34,12 +58,13 @@ class Index:
         self.centres = centres[list(used)]
         self.cells = [descriptors[members] for members in self.members]
 
-    def search(self, queries: Array, k: int, families: Array) -> tuple[Array, Array]:
+    def search(self, queries: Array, k: int, families: Array, barred: Barred) -> tuple[Array, Array]:
         """For each query, the rows and similarities of the best members of `k` different families."""
         rows, similarities = np.empty((len(queries), k), np.intp), np.empty((len(queries), k), np.float32)
         for cell, asking in _by_cell(_closest(queries, self.centres, 1)[0][:, 0]):
             members = self.members[cell]
-            best, similarities[asking] = _closest(queries[asking], self.cells[cell], k, families[members])
+            hidden = barred[asking].among(members[None]) if barred else None
+            best, similarities[asking] = _closest(queries[asking], self.cells[cell], k, families[members], hidden)
             rows[asking] = members[best]
         return rows, similarities
 
@@ -62,11 +87,15 @@ class Index:
         return np.asarray(connected_components(graph, directed=False)[1])
 
 
-def _closest(queries: Array, references: Array, k: int, families: Array | None = None) -> tuple[Array, Array]:
+def _closest(
+    queries: Array, references: Array, k: int, families: Array | None = None, hidden: Array | None = None
+) -> tuple[Array, Array]:
     best, similarities = np.empty((len(queries), k), np.intp), np.empty((len(queries), k), np.float32)
     for span in block_spans(len(queries), CACHE_SHARE * len(references)):
         products = queries[span] @ references.T
         rows = np.arange(len(products))
+        if hidden is not None:
+            np.putmask(products, hidden[span], NO_MATCH)
         for rank in range(k):
             best[span, rank] = found = products.argmax(axis=1)
             similarities[span, rank] = products[rows, found]

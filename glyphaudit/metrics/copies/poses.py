@@ -3,6 +3,8 @@
 Points are (x, y, 1) in full-resolution pixels from the image's centre, with y downwards.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -23,17 +25,24 @@ def pose(
     return poses
 
 
-def alignment(poses: Floats) -> tuple[Array, Floats, Floats, Floats, Floats]:
-    """The flip, angle, zoom, dx and dy that `pose` would take."""
-    sin, cos = poses[..., 1, 0], poses[..., 1, 1]
-    centre = inverse(poses)[..., 2]
-    return (
-        _determinant(poses) < 0,
-        np.degrees(np.arctan2(sin, cos)),
-        1 / np.hypot(sin, cos),
-        centre[..., 0],
-        centre[..., 1],
-    )
+class Alignment(NamedTuple):
+    flip: Array
+    angle: Floats
+    zoom: Floats
+    dx: Floats
+    dy: Floats
+
+
+def alignment(affine: Floats, size: Array) -> Alignment:
+    """Return what `pose` would take for n x 6 of Pillow's coefficients, on images of n x 2 widths and heights."""
+    centred = pose(dx=size[:, 0] / 2, dy=size[:, 1] / 2)
+    corners = np.concatenate([affine.reshape(-1, 2, 3), centred[:, 2:]], axis=1)
+    poses = centred @ corners @ inverse(centred)
+    flip, centre = _determinant(poses) < 0, inverse(poses)[..., 2]
+    # A region's map may be a little skewed, so both rows have a say.
+    mirror = np.where(flip, -1, 1)
+    sin, cos = (poses[:, 1, 0] - mirror * poses[:, 0, 1]) / 2, (poses[:, 1, 1] + mirror * poses[:, 0, 0]) / 2
+    return Alignment(flip, np.degrees(np.arctan2(sin, cos)), 1 / np.hypot(sin, cos), centre[:, 0], centre[:, 1])
 
 
 def inverse(poses: Floats) -> Floats:

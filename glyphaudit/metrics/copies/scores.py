@@ -12,7 +12,7 @@ from glyphaudit.metrics.rows import Array, Floats
 LOW_PASS = 1.0
 # Where most neighbours are the source again, only moved (overlapping crops, augmented images), a fixed gap stands in
 # for theirs. That is a guess, so it never outranks a clear copy.
-REPEAT_GAP, STAND_IN_GAP, LEAST_STAND_IN_RATIO = 0.2, 0.5, 0.25
+REPEAT_GAP, STAND_IN_GAP, LEAST_STAND_IN_RATIO = 0.07, 0.5, 0.12
 # Distances this small are lost in rounding and interpolation, so no score divides by less.
 LEAST_SPREAD = 0.02
 # Among unseen real images, the low tail of `ratio` lies about this many times higher than that of `pull`.
@@ -20,7 +20,7 @@ PULL_WEIGHT = 2
 
 
 def score(frame: Frame, images: Array, candidates: Array, masks: Array, neighbours: Array, moved: Array) -> Floats:
-    """Distance, ratio, pull and suspicion, n x 4.
+    """Return distance, ratio, pull and suspicion, as n x 4.
 
     Candidate 0 is the source. Of the rest, `neighbours` marks those that count, and `moved` those at another shift.
     """

@@ -1,0 +1,126 @@
+"""The samples that an evaluation flagged as copies: as rows, as CSV, and as a contact sheet."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import TypeVar
+
+from glyphaudit.api.export import Export, Names
+from glyphaudit.api.loading import Loader, Locator
+from glyphaudit.api.report import audit_of
+from glyphaudit.api.verify import verify_records
+from glyphaudit.api.workspace import Workspace
+from glyphaudit.data.images import ImageSet
+from glyphaudit.errors import InputError, Refused
+from glyphaudit.records.files import Images
+from glyphaudit.records.findings import counted
+from glyphaudit.report.contact_sheet import Pair, render_contact_sheet
+from glyphaudit.report.selection import SampleSet
+from glyphaudit.report.table import csv_text
+from glyphaudit.store.listing import PathLike
+from glyphaudit.store.outputs import require_free, require_outside, writing
+from glyphaudit.store.writer import refuse
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Copy:
+    """A flagged sample and its source. An evaluation by glyphaudit 0.1.0 has no evidence and no region."""
+
+    samples: str
+    row: int
+    file: str
+    source_row: int
+    source_file: str
+    evidence: float | None
+    beyond_doubt: bool | None
+    alignment: str
+    left: int | None
+    top: int | None
+    right: int | None
+    bottom: int | None
+    source_file_row: int | None
+
+
+def copies(workspace: Workspace, names: Names = ()) -> list[Copy]:
+    """Return the flagged samples of the evaluations that `report` would show, the strongest evidence first."""
+    return [copy for copy, _ in _Copies(workspace, names)]
+
+
+def export_copies(workspace: Workspace, output: PathLike = "copies.csv", names: Names = ()) -> Export:
+    """Write the flagged samples as CSV or, to an .html file, as a private page with every pair at full size."""
+    target = require_free(output)
+    if (suffix := target.suffix.lower()) not in (".csv", ".html", ".htm"):
+        raise InputError(f"{output}: copies are written as a table or as a page. Name a .csv or an .html file.")
+    found = _Copies(workspace, names)
+    require_outside(workspace.folder, found.verification.whole, output)
+    listed = list(found)
+    if suffix == ".csv":
+        text = iter([csv_text([field.name for field in fields(Copy)], (asdict(copy) for copy, _ in listed))])
+    else:
+        text = render_contact_sheet(found.audit, listed, found.shareable)
+    with writing(output) as file:
+        file.writelines(part.encode() for part in text)
+    private = " The page holds train images whatever their licence: keep it private." if suffix != ".csv" else ""
+    note = f"{counted(len(listed), 'flagged sample')}.{private if listed else ''}"
+    return Export(Path(output).expanduser(), found.audit.broken_rules, [note])
+
+
+class _Copies:
+    def __init__(self, workspace: Workspace, names: Names) -> None:
+        self._workspace, self.verification = workspace, verify_records(workspace)
+        refuse(self.verification.findings)
+        self.audit = audit_of(workspace, self.verification, names)
+        self._loader = Loader(workspace, self.audit.history)
+        self._loaded: dict[tuple[str, str], ImageSet] = {}
+        self._shareable: set[str] = set()
+
+    def __iter__(self) -> Iterator[tuple[Copy, Pair]]:
+        sets: Sequence[SampleSet] = self.audit.selection.subjects
+        if not sets:
+            raise InputError("The ledger has no evaluation to list copies from. Run `glyphaudit evaluate` first.")
+        return (found for each in sets for found in self._of(each))
+
+    def shareable(self, images: Images) -> ImageSet:
+        if images.file.path not in self._shareable and not self._workspace.may_pass_on(self.audit.history, images.file):
+            cause = f"Someone else's ledger names {images.file.path}, which did not come with it."
+            raise Refused(f"{cause} To show that file's images, point to it with --map.", "outside-project")
+        self._shareable.add(images.file.path)
+        return self._load(images)
+
+    def _load(self, images: Images) -> ImageSet:
+        if (key := (images.file.sha256, images.manifest)) not in self._loaded:
+            self._loaded[key] = self._loader.images(images).value
+        return self._loaded[key]
+
+    def _place(self, images: Images, row: int) -> tuple[str, int | None]:
+        return Locator(self._workspace, images, self._load(images))(row)
+
+    def _of(self, samples: SampleSet) -> Iterator[tuple[Copy, Pair]]:
+        if samples.plan.participant:
+            raise InputError(f"A custodian evaluated {samples.name!r}. Evaluate it on val to list its copies.")
+        if not samples.result.copies:
+            raise InputError(f"The contract of {samples.name!r} leaves out memorization.rate, so no copy was sought.")
+        table, drawn = self._workspace.folder.manifests.copies(samples.result.copies), samples.candidate.samples
+        trains = [samples.plan.splits["train"], *samples.plan.earlier_training]
+        rows = [row for row, flagged in enumerate(table.flagged) if flagged]
+        if len(table.source) != drawn.found.count or any(
+            table.source_set[row] >= len(trains) or table.source[row] >= trains[table.source_set[row]].found.count
+            for row in rows
+        ):
+            raise Refused(f"The list of copies of {samples.name!r} names images that are not there.", "inconsistent")
+        strength = table.evidence or table.score or [0] * len(table.source)
+        for row in sorted(rows, key=lambda row: -strength[row]):
+            train, source = trains[table.source_set[row]], table.source[row]
+            source_file, source_file_row = self._place(train, source)
+            region = _cell(table.region, row)
+            left, top, right, bottom = region or (None, None, None, None)
+            names = samples.name, row, self._place(drawn, row)[0], source, source_file
+            found = _cell(table.evidence, row), _cell(table.beyond_doubt, row), table.alignment[row]
+            copy = Copy(*names, *found, left, top, right, bottom, source_file_row)
+            yield copy, Pair(samples, row, train, source, _cell(table.affine, row), region)
+
+
+def _cell(column: list[T] | None, row: int) -> T | None:
+    return column[row] if column else None

@@ -1,0 +1,115 @@
+"""From a pair's two scores to evidence: 0 for an ordinary look-alike, 1 at the bar for a flag, and 2 beyond doubt.
+
+How alike two different images get depends on the kind of data, so the bars come from decoys: train images, each paired
+with the best of the others. A bar rests on the bulk of their scores, which duplicates cannot move. No held-out image
+and no sample has a say.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from glyphaudit.metrics.copies.index import Barred
+from glyphaudit.metrics.copies.matches import BEYOND_DOUBT, FLAG
+from glyphaudit.metrics.copies.whole import Pairs, WholeSearch
+from glyphaudit.metrics.rows import Array, Floats
+
+DECOYS = 4000
+LEAST_GROUPS = 8
+# A decoy that is this suspicious is plainly a duplicate. Its runner-up takes its place, up to this many times.
+PLAIN_DUPLICATE, RUNNERS_UP = 0.85, 3
+# Few decoys say little, so a fit starts as if it had seen this many with a wide spread.
+PRIOR_DECOYS, PRIOR_SPREAD = 4, 0.4
+PASSING_SHARES = 0.005, 0.008
+LEAST_TAIL, LEAST_TAIL_SCORES, LEAST_FOR_A_TAIL = 0.02, 15, 100
+# A large image's thumbnail has lost its noise, so a copy's detail agrees closely, and another photo's does not.
+LARGE_REDUCTION, LEAST_LARGE_DETAIL = 4, 0.85
+
+
+class Rule(NamedTuple):
+    spreads: float  # the bar lies this many standard deviations above the decoys' median,
+    passing: int  # or lower, where about this many of them would pass it,
+    least: float  # and never below this.
+    least_step: float  # from the bar to beyond doubt, which is otherwise as far again as from the median
+
+
+DETAIL = Rule(spreads=3.5, passing=0, least=0.5, least_step=0)
+# Where every image has close look-alikes, only suspicion tells copies apart, so it allows some false alarms.
+SUSPICION = Rule(spreads=6.5, passing=8, least=0.8, least_step=1)
+
+
+class Bar:
+    def __init__(self, scores: Floats, rule: Rule) -> None:
+        low, self._centre, high = map(float, np.quantile(scores if len(scores) else 0, [0.25, 0.5, 0.75]))
+        variance = np.average([((high - low) / 1.349) ** 2, PRIOR_SPREAD**2], weights=[len(scores), PRIOR_DECOYS])
+        height = self._centre + rule.spreads * np.sqrt(variance)
+        if rule.passing and len(scores) >= LEAST_FOR_A_TAIL:
+            # An exponential fitted to the top scores varies far less between draws than the one score at that rank.
+            tail = max(LEAST_TAIL, LEAST_TAIL_SCORES / len(scores))
+            start = np.quantile(scores, 1 - tail)
+            excess = np.minimum(scores[scores >= start], height) - start
+            share = np.clip(rule.passing / len(scores), *PASSING_SHARES)
+            height = min(height, start + excess.mean() * np.log(tail / share))
+        self.height = float(max(height, rule.least, self._centre + 0.1))
+        self._step = max(self.height - self._centre, rule.least_step)
+
+    def evidence(self, scores: Floats) -> Floats:
+        unit = np.where(scores > self.height, self._step, self.height - self._centre)
+        return np.maximum(0, FLAG + (scores - self.height) / unit)
+
+
+@dataclass(frozen=True)
+class Chance:
+    """How often a new image is flagged: `flagged` of `total` independent decoys were, those beyond doubt left out."""
+
+    flagged: int
+    total: int
+
+    @classmethod
+    def of(cls, evidence: Floats, groups: Array) -> "Chance":
+        """A group counts once, by its strongest evidence, which errs on the side of a model."""
+        doubtful = evidence < BEYOND_DOUBT
+        return cls(*(len(np.unique(groups[chosen])) for chosen in (doubtful & (evidence > FLAG), doubtful)))
+
+    @property
+    def rate(self) -> float:
+        return (self.flagged + 1) / (self.total + 1)
+
+
+class Bars:
+    def __init__(self, search: WholeSearch) -> None:
+        decoys, groups, plain = _decoys(search)
+        detail, suspicion = (scores.max(axis=1)[decoys.extent.any(axis=1) & ~plain] for scores in _scores(decoys))
+        self._detail = Bar(detail, DETAIL)
+        self._suspicion = Bar(suspicion[detail <= self._detail.height], SUSPICION)
+        self._least_detail = LEAST_LARGE_DETAIL if search.frame.pixel.min() >= LARGE_REDUCTION else -1
+        evidence = self.evidence(decoys).max(axis=1)
+        self.chance, self.decoy_evidence = Chance.of(evidence, groups), evidence[evidence < BEYOND_DOUBT]
+
+    def evidence(self, pairs: Pairs) -> Floats:
+        detail, suspicion = _scores(pairs)
+        evidence = np.maximum(self._detail.evidence(detail), self._suspicion.evidence(suspicion))
+        return np.where(pairs.detail >= self._least_detail, evidence, np.minimum(evidence, pairs.detail.clip(0)))
+
+
+def _scores(pairs: Pairs) -> tuple[Floats, Floats]:
+    """Return detail and suspicion, on scales where look-alikes are about normal. Past the caps lies only rounding."""
+    detail = np.arctanh(pairs.detail.clip(0, 0.999)) * np.sqrt(pairs.extent)
+    return detail, -np.log(np.maximum(1 - pairs.suspicion, 0.01)) * (pairs.extent > 0)
+
+
+def _decoys(search: WholeSearch) -> tuple[Pairs, Array, Array]:
+    """Return train's first images, each with the best image of another group; their groups; and the duplicates."""
+    asking = np.arange(min(DECOYS, len(search.groups)))  # train is sorted by digest, so these are a fair draw
+    groups = search.groups if search.groups.max() + 1 >= LEAST_GROUPS else np.arange(len(search.groups))
+    barred, rounds = Barred().also(groups, asking), []
+    for _ in range(1 + RUNNERS_UP):
+        pairs = search.pairs(search.thumbnails[asking], barred)
+        suspicion = pairs.suspicion * (pairs.extent > 0)
+        plain = suspicion.max(axis=1) >= PLAIN_DUPLICATE
+        rounds.append((pairs, groups[asking], plain))
+        barred = barred.also(search.families, pairs.rows[np.arange(len(asking)), suspicion.argmax(axis=1)])[plain]
+        asking = asking[plain]
+    found, owners, duplicates = zip(*rounds, strict=True)
+    return Pairs.joined(list(found)), np.concatenate(owners), np.concatenate(duplicates)
