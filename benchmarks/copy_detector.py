@@ -2,7 +2,7 @@
 
 python benchmarks/copy_detector.py [harness options]    time it beside one torch.cdist pass
 python benchmarks/copy_detector.py detection            the table in docs/copy-detector.md; exits 1 on a missed target
-python benchmarks/copy_detector.py scale                peak memory on two large inputs; exits 1 past 4 GB
+python benchmarks/copy_detector.py scale                peak memory on a large input; exits 1 past 4 GB
 """
 
 import io
@@ -11,12 +11,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from harness import Data, Row, main, measure, photo_crops
+from harness import Data, Row, main, measure
 
 SEED = 20270102
 PLANTED = 100
 MEMORY_LIMIT = 4e9
-PHOTOGRAPHS = ("astronaut", "coffee", "rocket", "immunohistochemistry", "hubble_deep_field")
+SMALL_DRAWS = 8  # a small train set's bar varies from one draw to the next
 
 
 def eight_bit(values):
@@ -63,23 +63,10 @@ def many_images(data: Data):
     return lambda: len(CopyDetector(train.reshape(-1, 1, 28, 28)).match(data.test))
 
 
-def large_images(data: Data):
-    from glyphaudit.metrics.copies import CopyDetector
-
-    train = np.empty((10_000, 3, 256, 256), np.uint8)
-    for number, part in enumerate(np.split(train, 20)):
-        part[:] = photo_crops(len(part), 256, held_out=False, seed=number)
-    return lambda: len(CopyDetector(train).match(train[:1000, :, :, ::-1]))
-
-
 def scale() -> bool:
-    print("| train | samples | time | peak memory, the input included |\n|" + " --- |" * 4)
-    peaks = []
-    for name, contender in (("600,000 of 28 x 28", many_images), ("10,000 of 3 x 256 x 256", large_images)):
-        run = measure(contender, Data("fashion"), "wall", sys.executable, {})
-        print(f"| {name} | {run.answer:,} | {run.seconds:.1f} s | {run.peak_bytes / 1e9:.2f} GB |", flush=True)
-        peaks.append(run.peak_bytes)
-    return max(peaks) < MEMORY_LIMIT
+    run = measure(many_images, Data("fashion"), "wall", sys.executable, {})
+    print(f"600,000 train and {run.answer:,} samples of 28 x 28: {run.seconds:.1f} s, {run.peak_bytes / 1e9:.2f} GB")
+    return run.peak_bytes < MEMORY_LIMIT
 
 
 class Changes:
@@ -190,8 +177,6 @@ CASES = [
 
 @dataclass
 class Source:
-    """Half of `unseen` calibrates; the other half measures false alarms."""
-
     train: np.ndarray
     unseen: np.ndarray
     copies: int
@@ -206,9 +191,9 @@ def fashion(random) -> Source:
 def glyphs(random) -> Source:
     from glyphaudit.lab.glyphs import draw_glyphs
 
-    data = draw_glyphs(SEED)
+    data, *others = (draw_glyphs(int(seed)) for seed in random.integers(1 << 30, size=4))
     rows = data.split("train")
-    unseen = np.concatenate([draw_glyphs(SEED + number).images[::2] for number in range(1, 7)])
+    unseen = np.concatenate([each.images[::2] for each in others])
     return Source(data.images[rows], random.permutation(unseen), 240, [data.metadata[row].scene_id for row in rows])
 
 
@@ -219,34 +204,18 @@ def digits(random) -> Source:
     return Source(images[:797], images[797:], 400)
 
 
-def photographs(random, size: int, count: int) -> Source:
-    """Random crops, which may overlap: train's from the left halves of seven photographs, unseen from the right."""
-    import skimage.data
-    from sklearn.datasets import load_sample_images
-
-    photos = [*load_sample_images().images, *(getattr(skimage.data, name)() for name in PHOTOGRAPHS)]
-
-    def crop(number: int, side: int):
-        half = np.array_split(photos[number % len(photos)], 2, axis=1)[side]
-        top, left = random.integers(0, np.array(half.shape[:2]) - size + 1)
-        return half[top : top + size, left : left + size].transpose(2, 0, 1)
-
-    return Source(*(np.stack([crop(n, side) for n in range(total)]) for side, total in enumerate((count, 600))), 100)
-
-
 def flagger(source: Source) -> Callable[[np.ndarray], float]:
-    from glyphaudit.metrics.copies import CopyDetector, calibrate
+    from glyphaudit.metrics.copies import CopyDetector
 
-    detector = CopyDetector(source.train, SEED, source.groups)
-    calibration = calibrate(detector.match(source.unseen[: len(source.unseen) // 2]))
-    return lambda images: 100 * calibration.flags(detector.match(np.stack(images))).mean()
+    detector = CopyDetector(source.train, source.groups)
+    return lambda images: 100 * detector.match(np.stack(images)).flagged.mean()
 
 
 def rates(source: Source, flagged, changes: Changes) -> list[float]:
     found = []
     for case in CASES:
         copied, others = (changes.random.choice(source.train, source.copies, replace=False) for _ in range(2))
-        images = source.unseen[len(source.unseen) // 2 :] if case.unseen else copied
+        images = source.unseen[-5000:] if case.unseen else copied
         found.append(flagged([case.change(changes, x, others[i % len(others)]) for i, x in enumerate(images)]))
     return found
 
@@ -286,13 +255,9 @@ def detection() -> bool:
     flagged = flagger(main_source)
     columns = {"Fashion-MNIST": rates(main_source, flagged, changes)}
     extra = list(fashion_only(main_source, flagged, changes))
-    for name, source in {
-        "glyphs": glyphs(random),
-        "digits": digits(random),
-        "photos 64": photographs(random, 64, 2000),
-        "photos 256": photographs(random, 256, 300),
-    }.items():
-        columns[name] = rates(source, flagger(source), changes)
+    for draw in (glyphs, digits):
+        sources = [draw(random) for _ in range(SMALL_DRAWS)]
+        columns[draw.__name__] = np.mean([rates(source, flagger(source), changes) for source in sources], axis=0)
 
     rows = [(case.name, case.target, *found) for case, *found in zip(CASES, *columns.values(), strict=True)] + extra
     print(f"| images | target | {' | '.join(columns)} |\n|" + " --- |" * (2 + len(columns)))

@@ -1,6 +1,6 @@
 """Strict JSON: two readers of the same signed bytes must never see different values."""
 
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import jiter
 from pydantic import BaseModel, ValidationError
@@ -35,7 +35,7 @@ def first_problem(error: ValidationError) -> str:
 def parse_document(model: type[M], data: bytes) -> M:
     """Parse a document that names its own `format`."""
     parsed = parse_object(data)
-    if parsed.get("format") != model.model_fields["format"].default:
+    if parsed.get("format") not in get_args(model.model_fields["format"].annotation):
         raise unsupported(parsed.get("format"))
     return validate(model, parsed)
 

@@ -128,7 +128,9 @@ def test_awkward_inputs_give_causes_and_never_fail(run, sets, case):
     json.dumps(outcome.copies[0].model_dump(), allow_nan=False)
     for key, figure in result.figures.items():
         assert bool(figure.cause) == (None in (figure.value, figure.interval, figure.real)), key
-    assert any(verdict.outcome == "inconclusive" for verdict in result.verdicts.values())
+    # Repeats within train, and a val inside it, leave every test its material.
+    undecided = any(verdict.outcome == "inconclusive" for verdict in result.verdicts.values())
+    assert undecided == (case not in ("constant train", "val inside train"))
 
 
 @pytest.mark.parametrize(("labels", "cause"), [(None, "no labels"), (np.zeros(300), "1 classes")])

@@ -26,8 +26,31 @@ def test_it_holds_every_kind_of_record_and_verifies_and_recomputes(reviewer):
     result = reviewer("verify --recompute --json --trust", HEAD).json
     assert (result["head"], result["records"]) == (HEAD, len(reviewer.records()))
     assert {file["status"] for file in result["files"]} == {"matches", "retired"}
-    assert [len(figures) for figures in result["recomputed"].values()] == [23, 23]
+    assert [len(figures) for figures in result["recomputed"].values()] == [20, 20]
+    older = [line for line in result["unchecked"] if "glyphaudit 0.1.0 can recompute them" in line]
+    assert len(older) == 2 and all("memorization.rate" in line and "planted faults" in line for line in older)
     assert any("give these samples" in note for note in result["notes"])
+
+
+def test_its_flags_are_exported_and_shown_as_they_were_signed(reviewer):
+    [on_test] = reviewer.records("evaluate")[1:2]
+    signed = forging.statement(on_test)["predicate"]["results"][0]["figures"]["memorization.rate"]
+    for output in ("copies.csv", "copies.html"):
+        exported = reviewer("export copies --trust author.pem -o", output, forging.record_id(on_test))
+        assert f"{signed['details']['flagged']:.0f} flagged sample" in exported.out
+
+
+def test_an_older_evaluations_other_figures_are_still_checked(project):
+    def as_if_older(predicate):
+        predicate["plan"]["metric_versions"]["memorization.rate"] = 1
+        predicate["results"][0]["figures"]["diversity.ratio"]["value"] = 2.0
+
+    project("evaluate s")
+    content = forging.statement(last := project.records()[-1])
+    as_if_older(content["predicate"])
+    last.unlink()
+    forging.write_record(project, content)
+    assert "diversity.ratio is recorded as 2.0" in project("verify --recompute", status=1).out
 
 
 def test_its_touches_are_as_they_were(reviewer):
@@ -57,12 +80,11 @@ def test_the_schemas_describe_it(ledger):
         (validator("head") if path.name == "head.json" else record).validate(forging.statement(path))
     assert not record.is_valid(forging.statement(path))
     for manifest in (json.loads(path.read_bytes()) for path in ledger.glob("manifests/*.json")):
-        if (name := manifest["format"].removeprefix("glyphaudit-").removesuffix("/1")) != "copies":
-            validator(f"{name}-manifest").validate(manifest)
+        validator(manifest["format"].removeprefix("glyphaudit-").partition("/")[0] + "-manifest").validate(manifest)
 
 
 def test_the_readme_checks_the_example(author):
     shutil.copytree(ROOT / "ledger", author.ledger)
     commands = run_blocks(author, blocks_of("README.md", "Check a ledger")).commands
     assert [outcome.out.split(":")[0] for _, outcome in commands[:2]] == ["Verified", "Holds"]
-    assert "46 figures of 2 evaluations agree" in commands[0][1].out
+    assert "40 figures of 2 evaluations agree" in commands[0][1].out

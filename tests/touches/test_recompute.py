@@ -46,7 +46,7 @@ def figure(predicate):
         (lambda p: figure(p).update(interval=[0.0, 1e-3]), "bound"),
         (lambda p: p["results"][0]["figures"].pop(KEY), f"{KEY} is recorded as None"),
         (lambda p: p["results"][0]["verdicts"]["memorization"].update(outcome="consistent"), "verdict on memorization"),
-        (lambda p: p["near_duplicates"][0].update(count=5), "other leaks"),
+        (lambda p: p["near_duplicates"][0].update(count=50), "other leaks"),
     ],
 )
 def test_a_false_figure_fails(project, edit, named):

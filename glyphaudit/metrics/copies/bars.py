@@ -24,7 +24,7 @@ PRIOR_DECOYS, PRIOR_SPREAD = 4, 0.4
 PASSING_SHARES = 0.005, 0.008
 LEAST_TAIL, LEAST_TAIL_SCORES, LEAST_FOR_A_TAIL = 0.02, 15, 100
 # A large image's thumbnail has lost its noise, so a copy's detail agrees closely, and another photo's does not.
-LARGE_REDUCTION, LEAST_LARGE_DETAIL = 4, 0.85
+LARGE_REDUCTION, LEAST_LARGE_DETAIL = 4, 0.9
 
 
 class Rule(NamedTuple):

@@ -14,13 +14,14 @@ from glyphaudit.metrics.copies.index import Barred
 from glyphaudit.metrics.copies.matches import BEYOND_DOUBT, FLAG, Matches
 from glyphaudit.metrics.copies.parallel import one_blas_thread
 from glyphaudit.metrics.copies.poses import pillow_coefficients
-from glyphaudit.metrics.copies.regions import LEAST_SIDE, Region, RegionSearch
+from glyphaudit.metrics.copies.regions import LEAST_CORRELATION, LEAST_SIDE, Region, RegionSearch
 from glyphaudit.metrics.copies.whole import Pairs, WholeSearch
 from glyphaudit.metrics.rows import Array, Floats
 from glyphaudit.progress import stage
 
 # A near tie goes to the whole-pixel reading, whose alignment is exact.
 RESAMPLING_MARGIN = 0.02
+CERTAIN_CORRELATION = 0.95  # of a region; two photos of one scene can come close
 MOST_SOURCES = 32
 SPECK_PIXELS, SPECK_SHARE = 8, 0.01
 
@@ -108,17 +109,17 @@ def _is_blank(image: Array) -> bool:
 
 
 def _take_region(matches: Matches, row: int, regions: list[Region]) -> None:
-    """A verified region is beyond doubt. It yields only to a whole copy of another source."""
-    if matches.evidence[row] >= BEYOND_DOUBT:
-        regions = [region for region in regions if region.source == matches.source[row]]
-    if not regions:
+    """A region takes the place of the whole reading, unless that has stronger evidence for another source."""
+    for region in regions:
+        surplus = (region.correlation - LEAST_CORRELATION) / (CERTAIN_CORRELATION - LEAST_CORRELATION)
+        evidence = FLAG + (BEYOND_DOUBT - FLAG) * surplus
+        if region.source != matches.source[row]:
+            if evidence <= matches.evidence[row]:
+                continue
+            matches.set(row, distance=np.sqrt(2), ratio=1, pull=1, suspicion=0)
+        matches.set(row, source=region.source, evidence=max(evidence, matches.evidence[row]), affine=region.affine)
+        matches.set(row, detail=region.correlation, region=region.box, share=region.share)
         return
-    best = regions[0]
-    if best.source != matches.source[row]:
-        matches.set(row, distance=np.sqrt(2), ratio=1, pull=1, suspicion=0)
-    evidence = max(matches.evidence[row], BEYOND_DOUBT + best.share * best.correlation)
-    matches.set(row, source=best.source, evidence=evidence, affine=best.affine, detail=best.correlation)
-    matches.set(row, region=best.box, share=best.share)
 
 
 class _Rows(Sequence[Array]):

@@ -54,7 +54,7 @@ class RegionSearch:
     def __init__(self, train: Sequence[Pixels]) -> None:
         self._train = train
         with _one_opencv_thread():
-            blocks = in_threads(self._describe, spans(len(train), TRAIN_BLOCK) or [slice(0, 0)], "Indexing keypoints")
+            blocks = in_threads(self._describe, spans(len(train), TRAIN_BLOCK) or [slice(0, 0)], "indexing keypoints")
         codes, frames = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
         del blocks
         self._index = KeypointIndex(codes, frames)
@@ -66,7 +66,7 @@ class RegionSearch:
             return [self._find_one(images[row]) for row in range(span.start, span.stop)]
 
         with _one_opencv_thread():
-            blocks = in_threads(search, spans(len(images), QUERY_BLOCK), "Finding partial copies")
+            blocks = in_threads(search, spans(len(images), QUERY_BLOCK), "looking for partial copies")
         return [regions for block in blocks for regions in block]
 
     def _describe(self, span: slice) -> tuple[NDArray[np.uint64], Pixels]:

@@ -16,7 +16,10 @@ REPEAT_GAP, STAND_IN_GAP, LEAST_STAND_IN_RATIO = 0.07, 0.5, 0.12
 # Distances this small are lost in rounding and interpolation, so no score divides by less.
 LEAST_SPREAD = 0.02
 # Among unseen real images, the low tail of `ratio` lies about this many times higher than that of `pull`.
-PULL_WEIGHT = 2
+PULL_WEIGHT = 1.85
+LEAST_DIRECTIONS = 4
+# Of the image. On a smaller part, some image or other agrees by chance.
+LEAST_OVERLAP = 0.3
 
 
 def score(frame: Frame, images: Array, candidates: Array, masks: Array, neighbours: Array, moved: Array) -> Floats:
@@ -24,7 +27,7 @@ def score(frame: Frame, images: Array, candidates: Array, masks: Array, neighbou
 
     Candidate 0 is the source. Of the rest, `neighbours` marks those that count, and `moved` those at another shift.
     """
-    overlap = masks[:, 0] & (masks[:, 1:] | ~neighbours[..., None]).all(axis=1)
+    overlap, neighbours = _common_overlap(masks, neighbours)
     sharp, low = _grams(frame, images, candidates, overlap.astype(np.float32)[:, None, None])
     size = candidates.shape[1] + 1
     distance = np.sqrt(np.maximum(0, 2 - 2 * sharp[:, 0, 1]))
@@ -37,8 +40,18 @@ def score(frame: Frame, images: Array, candidates: Array, masks: Array, neighbou
     crowded = np.vecdot(moved & (2 - 2 * low[:, 1, 2:] < REPEAT_GAP**2), weights) >= 0.5
     ratio = np.where(crowded, np.minimum(ratio, np.hypot(gaps[:, 0] / STAND_IN_GAP, LEAST_STAND_IN_RATIO)), ratio)
     pull = _pull(sharp, neighbours, weights)
-    suspicion = np.clip(1 - np.minimum(ratio, PULL_WEIGHT * pull), 0, 1)
+    suspicion = np.clip(1 - np.minimum(ratio, PULL_WEIGHT * pull), 0, 1) * (overlap.mean(axis=1) >= LEAST_OVERLAP)
     return np.stack([distance, ratio, pull, suspicion], axis=1)
+
+
+def _common_overlap(masks: Array, neighbours: Array) -> tuple[Array, Array]:
+    """Return the pixels that the source and its neighbours all cover, and the neighbours that leave enough of them."""
+    overlap, kept = masks[:, 0].copy(), neighbours.copy()
+    for rank in range(kept.shape[1]):
+        smaller = overlap & masks[:, rank + 1]
+        kept[:, rank] &= smaller.mean(axis=1) >= LEAST_OVERLAP
+        np.copyto(overlap, smaller, where=kept[:, rank, None])
+    return overlap, kept
 
 
 def _grams(frame: Frame, images: Array, candidates: Array, overlap: Array) -> tuple[Floats, Floats]:
@@ -86,6 +99,7 @@ def _pull(correlations: Floats, neighbours: Array, weights: Floats) -> Floats:
     spread = np.maximum(0, np.vecdot(spans.diagonal(axis1=1, axis2=2), weights)) + LEAST_SPREAD**2
     ridge = 0.05 * spread[:, None, None] * np.eye(leans.shape[1])
     along = np.vecdot(np.linalg.solve(spans + ridge, leans[..., None])[..., 0], leans)
-    # As the neighbours close in on the source, their directions lose meaning and the whole difference counts.
-    rest = gram[:, 0, 0] * (LEAST_SPREAD**2 / spread) ** 2
+    # Where the neighbours are few, or close in on the source, their directions say little: the whole difference counts.
+    lacking = 1 - neighbours.sum(axis=1) / LEAST_DIRECTIONS
+    rest = gram[:, 0, 0] * np.maximum(lacking, (LEAST_SPREAD**2 / spread) ** 2)
     return np.asarray(np.sqrt(np.maximum(0, along + rest) / spread))
