@@ -8,8 +8,8 @@ from glyphaudit.records.contract import Contract
 from glyphaudit.records.files import Images
 from glyphaudit.records.findings import counted
 from glyphaudit.records.history import History
-from glyphaudit.records.kinds import Dataset, Generate
-from glyphaudit.records.lineage import datasets_behind, models_behind, unstated
+from glyphaudit.records.kinds import Dataset, Generate, Train
+from glyphaudit.records.lineage import datasets_behind, models_behind, steps_behind, unstated
 from glyphaudit.records.record import Record
 
 
@@ -84,6 +84,10 @@ def dataset_for(history: History, candidates: list[Candidate], name: str | None)
 def earlier_training(history: History, candidates: list[Candidate], dataset: Dataset) -> list[Images]:
     """What else the models could have memorized."""
     splits = [behind.body.splits["train"] for candidate in candidates for behind in trained_on(history, candidate)]
+    for step in (step.body for candidate in candidates for step in steps_behind(history, candidate.generate)):
+        # A step that opened train's own files read the images that --drop-leaks left out.
+        if isinstance(step, Train) and (dropped := history[step.dataset].body.dropped):
+            splits += [dropped] if dropped.manifest in step.run.splits_read else []
     return list(
         {split.manifest: split for split in splits if split.manifest != dataset.splits["train"].manifest}.values()
     )

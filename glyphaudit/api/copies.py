@@ -1,6 +1,6 @@
 """The samples that an evaluation flagged as copies: as rows, as CSV, and as a contact sheet."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import TypeVar
@@ -15,7 +15,7 @@ from glyphaudit.errors import InputError, Refused
 from glyphaudit.records.files import Images
 from glyphaudit.records.findings import counted
 from glyphaudit.report.contact_sheet import Pair, render_contact_sheet
-from glyphaudit.report.selection import SampleSet
+from glyphaudit.report.selection import SampleSet, select
 from glyphaudit.report.table import csv_text
 from glyphaudit.store.listing import PathLike
 from glyphaudit.store.outputs import require_free, require_outside, writing
@@ -59,7 +59,7 @@ def export_copies(workspace: Workspace, output: PathLike = "copies.csv", names: 
     if suffix == ".csv":
         text = iter([csv_text([field.name for field in fields(Copy)], (asdict(copy) for copy, _ in listed))])
     else:
-        text = render_contact_sheet(found.audit, listed, found.shareable)
+        text = render_contact_sheet(found.audit, found.sets, listed, found.shareable)
     with writing(output) as file:
         file.writelines(part.encode() for part in text)
     private = " The page holds train images whatever their licence: keep it private." if suffix != ".csv" else ""
@@ -72,15 +72,16 @@ class _Copies:
         self._workspace, self.verification = workspace, verify_records(workspace)
         refuse(self.verification.findings)
         self.audit = audit_of(workspace, self.verification, names)
+        # A custodian's answer comes without its list of copies, and their own ledger lacks the samples.
+        self.sets = select(self.audit.history, self.audit.options.names, by_custodians=False).subjects
+        if not self.sets:
+            raise InputError("The ledger has no evaluation of its own samples. Run `glyphaudit evaluate` first.")
         self._loader = Loader(workspace, self.audit.history)
         self._loaded: dict[tuple[str, str], ImageSet] = {}
         self._shareable: set[str] = set()
 
     def __iter__(self) -> Iterator[tuple[Copy, Pair]]:
-        sets: Sequence[SampleSet] = self.audit.selection.subjects
-        if not sets:
-            raise InputError("The ledger has no evaluation to list copies from. Run `glyphaudit evaluate` first.")
-        return (found for each in sets for found in self._of(each))
+        return (found for each in self.sets for found in self._of(each))
 
     def shareable(self, images: Images) -> ImageSet:
         if images.file.path not in self._shareable and not self._workspace.may_pass_on(self.audit.history, images.file):
@@ -98,8 +99,6 @@ class _Copies:
         return Locator(self._workspace, images, self._load(images))(row)
 
     def _of(self, samples: SampleSet) -> Iterator[tuple[Copy, Pair]]:
-        if samples.plan.participant:
-            raise InputError(f"A custodian evaluated {samples.name!r}. Evaluate it on val to list its copies.")
         if not samples.result.copies:
             raise InputError(f"The contract of {samples.name!r} leaves out memorization.rate, so no copy was sought.")
         table, drawn = self._workspace.folder.manifests.copies(samples.result.copies), samples.candidate.samples

@@ -86,12 +86,12 @@ def record_dataset(
             chosen[split][0].check_undivided()
         elif given_labels is not None:
             raise InputError(f"--{split}-labels needs --{split}. For splits of one file, label the whole file.")
-    kept = rows["train"][_without_leaks(chosen)] if drop_leaks else rows["train"]
-    if dropped := len(rows["train"]) - len(kept):
-        chosen["train"] = pool, kept
+    dropped = None
+    if drop_leaks and not (kept := _without_leaks(chosen)).all():
+        chosen["train"], dropped = (pool, rows["train"][kept]), pool.describe(rows["train"][~kept])
         announce(
-            f"Left out of train: {counted(dropped, 'image')} that val or test copies. The files still hold them, so "
-            f"train on what `glyphaudit export split` writes, or on `run.split('train')`."
+            f"Left out of train: {counted(dropped.found.count, 'image')} that val or test copies. The files still hold "
+            "them, so train on what `glyphaudit export split` writes, or on `run.split('train')`."
         )
     splits = {split: part.describe(its_rows) for split, (part, its_rows) in chosen.items()}
     dataset = Dataset(
@@ -102,7 +102,7 @@ def record_dataset(
         metadata=pool.metadata,
         split_rule=rule,
         grouped=pool.decoded.images.groups is not None,
-        dropped_leaks=dropped,
+        dropped=dropped,
     )
     known = [record for record in history.of_kind(Dataset) if for_audit and _adds_nothing(dataset, record.body)]
     record = known[-1] if known else workspace.append_once(dataset)
@@ -111,16 +111,16 @@ def record_dataset(
     return record
 
 
-def _without_leaks(splits: dict[SplitName, tuple["_Part", "Rows | None"]]) -> "Rows":
-    """Return the positions in train of the images that no held-out image copies."""
-    from glyphaudit.evaluation.leaks import rows_without_leaks
+def _without_leaks(splits: dict[SplitName, tuple["_Part", "Rows | None"]]) -> Any:
+    """Return a mask of the images in train that no held-out image copies."""
+    from glyphaudit.evaluation.leaks import without_leaks
 
     images = {name: part.images(rows) for name, (part, rows) in splits.items()}
     train = images.pop("train")
     if not images:
         raise InputError("--drop-leaks needs a val or a test split, whose sources it drops. Give one.")
-    kept = rows_without_leaks(train, list(images.values()))
-    if not len(kept):
+    kept = without_leaks(train, list(images.values()))
+    if not kept.any():
         raise InputError("Val or test copies every train image, so --drop-leaks would leave none. Check the splits.")
     return kept
 

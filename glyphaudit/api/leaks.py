@@ -9,7 +9,7 @@ from glyphaudit.api.loading import Loader, Locator
 from glyphaudit.api.verify import verify_records
 from glyphaudit.api.workspace import Workspace
 from glyphaudit.errors import InputError
-from glyphaudit.evaluation.leaks import SplitLeaks, find_leaks
+from glyphaudit.evaluation.leaks import SplitLeaks, search_leaks
 from glyphaudit.records.findings import Finding
 from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Dataset
@@ -96,8 +96,8 @@ def leaks(workspace: Workspace, dataset: str | None = None, output: PathLike | N
         require_outside(workspace.folder, verification.whole, path)
     loader, splits = Loader(workspace, history), record.body.splits
     images = {name: loader.images(split).value for name, split in splits.items()}
-    found = find_leaks(images, [name for name in splits if name != "train"])
-    places = {name: Locator(workspace, split, images[name]) for name, split in splits.items()}
+    found = search_leaks(images, [name for name in splits if name != "train"])
+    places: dict[str, Locator] = {name: Locator(workspace, split, images[name]) for name, split in splits.items()}
     rows = [leak for each in found for leak in _listed(each, places[each.split], places[each.of])]
     rows.sort(key=lambda leak: (leak.split == "test", -leak.evidence, leak.row))
     if path:

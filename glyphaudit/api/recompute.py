@@ -105,7 +105,7 @@ class _Recomputation:
             parts = listed([*changed, *(["their verdict"] if changed else []), "the planted faults", "the leaks"])
             unchecked.append(
                 f"{record}: {parts}, which glyphaudit {VERSION} computes differently. They stand as signed, and "
-                f"glyphaudit {record.position.glyphaudit} can recompute them."
+                f"glyphaudit {record.position.glyphaudit} can recompute them in the ledger as that release left it."
             )
         elif other := next(_fault_differences(body.planted_faults, faults, newer), None):
             self._fail(record, other)
@@ -184,9 +184,11 @@ def _agree(key: str, claimed: float | None, actual: float | None) -> bool:
 
 def _same_leaks(claimed: list[NearDuplicates], actual: list[NearDuplicates]) -> bool:
     """The shares are the copy detector's decisions, and have its tolerance."""
-    shares = [{(each.split, each.of, each.total): each.count for each in found} for found in (claimed, actual)]
-    return shares[0].keys() == shares[1].keys() and all(
-        _agree("memorization.rate", count / key[2], shares[1][key] / key[2]) for key, count in shares[0].items()
+    return [(each.split, each.of, each.total) for each in claimed] == [
+        (e.split, e.of, e.total) for e in actual
+    ] and all(
+        _agree("memorization.rate", said.count / said.total, found.count / found.total)
+        for said, found in zip(claimed, actual, strict=True)
     )
 
 

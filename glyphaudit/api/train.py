@@ -12,7 +12,7 @@ from glyphaudit.api.loading import Loader, label_values
 from glyphaudit.api.saving import absolute, discard_artifact, save_weights
 from glyphaudit.api.step import Step
 from glyphaudit.api.step_files import earlier_samples, untouched
-from glyphaudit.api.workspace import Several, Workspace
+from glyphaudit.api.workspace import Several, Workspace, announce
 from glyphaudit.errors import InputError
 from glyphaudit.records.history import History
 from glyphaudit.records.kinds import Dataset, ModelRecord, Train
@@ -131,6 +131,8 @@ class TrainStep(Step[Train]):
         splits = [split for name, split in self._dataset.body.splits.items() if name != "test"]
         self._inputs = [file for split in splits for file in (split.file, split.labels) if file]
         self._expected = {split.manifest: split.file for split in reversed(splits)}
+        if dropped := self._dataset.body.dropped:
+            self._expected[dropped.manifest] = dropped.file
         if self._parent_name:
             self._parent = find_model(history, self._parent_name)
             self._replaceable = self._parent.body.model.weights
@@ -151,6 +153,11 @@ class TrainStep(Step[Train]):
             )
 
     def _body(self, run: Run) -> Train:
+        if (dropped := self._dataset.body.dropped) and dropped.manifest in run.splits_read:
+            announce(
+                "The step opened train's own files, which still hold the images that --drop-leaks left out, so those "
+                "count as trained on. Train on what `export split` writes."
+            )
         data = [self._dataset.body.data_source, *(self._parent.body.model.data if self._parent else [])]
         model = ModelCard(
             name=self.name,

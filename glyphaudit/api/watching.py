@@ -16,11 +16,10 @@ from typing import Any
 from glyphaudit.api.hook import glyphaudit_watch
 from glyphaudit.api.hook.earlier import earlier_reads
 from glyphaudit.api.watched_files import files_of_test, real_paths
-from glyphaudit.api.workspace import Workspace, announce
+from glyphaudit.api.workspace import Workspace
 from glyphaudit.errors import GlyphauditError
 from glyphaudit.records.files import FileRef
 from glyphaudit.records.history import History
-from glyphaudit.records.kinds import Dataset
 from glyphaudit.records.provenance import Opening, Watch
 from glyphaudit.store.listing import fixed_part
 from glyphaudit.store.places import within
@@ -48,9 +47,6 @@ class Watcher:
         self._guarded = sorted({each for path, held in self._tests.items() if not within(path, saved) for each in held})
         self._gaps: list[str] = []
         self._in_this_process = False
-        self._thinned = {
-            each.body.splits["train"].manifest for each in history.of_kind(Dataset) if each.body.dropped_leaks
-        }
         roles = defaultdict(list)
         for role, file in inputs.items():
             for path in real_paths(workspace.folder, file):
@@ -106,9 +102,6 @@ class Watcher:
             self._gaps.append("its temporary folder was removed while the step ran")
         if not (self._in_this_process or self._of("input") or self._of("output")):
             self._gaps.append("no watched process opened the step's inputs or wrote its outputs")
-        if not self._thinned.isdisjoint(self.inputs_read):
-            self._gaps.append("it opened train's own files, which still hold the images that --drop-leaks left out")
-            announce(f"The step may have trained on leaks: {self._gaps[-1]}. Train on what `export split` writes.")
         shutil.rmtree(self.folder, ignore_errors=True)
 
     @property

@@ -20,7 +20,7 @@ from glyphaudit.evaluation.comparison import Comparison
 from glyphaudit.evaluation.evidence import copy_manifest, gather_evidence
 from glyphaudit.evaluation.faults import plant_faults
 from glyphaudit.evaluation.features import Features
-from glyphaudit.evaluation.leaks import SplitLeaks, find_leaks
+from glyphaudit.evaluation.leaks import SplitLeaks, search_leaks
 from glyphaudit.evaluation.likelihood import ModelLikelihood
 from glyphaudit.evaluation.networks import load_network
 from glyphaudit.evaluation.reference import Reference
@@ -146,7 +146,8 @@ class Engine:
             splits = {name: each.value for name, each in (self._verified | {split: evaluated}).items() if each}
             held_out = [name for name in splits if name == ("test" if split == "test" else "val")]
             same_search = self._train_images is splits["train"] and not self._earlier
-            self._leaks[key] = find_leaks(splits, held_out, self._match if same_search else None)
+            earlier = [images.value for images in self._earlier]
+            self._leaks[key] = search_leaks(splits, held_out, earlier, self._match if same_search else None)
         return self._leaks[key]
 
     def _match(self, pixels: Array) -> Matches:
@@ -178,10 +179,9 @@ class Engine:
 
 
 def _with_leaks(images: Cohort, leaks: list[SplitLeaks]) -> Cohort:
-    for found in leaks:
-        if (found.split, found.of) == (images.name, "train") and found.matches.beyond_doubt.any():
-            return replace(images, leaked=np.isin(images.rows, found.rows[found.matches.beyond_doubt]))
-    return images
+    learnt = [found for found in leaks if found.split == images.name and found.of != "val"]
+    rows = [row for found in learnt for row in found.rows[found.matches.beyond_doubt]]
+    return replace(images, leaked=np.isin(images.rows, rows)) if rows else images
 
 
 def _require_verified(*inputs: object) -> None:

@@ -13,6 +13,7 @@ from glyphaudit.progress import stage
 from glyphaudit.records.base import SPLITS, SplitName
 from glyphaudit.records.results import NearDuplicates
 
+OTHER_TRAINING = "the model's other training images"
 MOST_PASSES = 8
 
 
@@ -21,7 +22,7 @@ class SplitLeaks:
     """The images of `split` that are in the split `of`, and in none before that."""
 
     split: SplitName
-    of: SplitName
+    of: str
     rows: Array
     matches: Matches  # one for each of `rows`
     total: int
@@ -39,18 +40,19 @@ class SplitLeaks:
         )
 
 
-def find_leaks(
+def search_leaks(
     splits: Mapping[SplitName, ImageSet],
     held_out: Sequence[SplitName],
+    other_training: Sequence[ImageSet] = (),
     match_train: Callable[[Array], Matches] | None = None,
 ) -> list[SplitLeaks]:
     """Return the leaks of each of the `held_out` splits. `match_train` is a search of train that is already at hand."""
     found: list[SplitLeaks] = []
     left = {name: np.arange(len(splits[name])) for name in held_out}
-    for of in (name for name in SPLITS if name in splits):
-        if not (later := [name for name in held_out if SPLITS.index(name) > SPLITS.index(of)]):
+    sources = [("train", splits["train"]), *((OTHER_TRAINING, images) for images in other_training)]
+    for of, source in sources + ([("val", splits["val"])] if "val" in splits else []):
+        if not (later := [name for name in held_out if name != of]):
             continue
-        source = splits[of]
         with stage(f"Looking for leaks from {of}"):
             match = match_train if of == "train" and match_train else CopyDetector(source.pixels, source.groups).match
             for name in later:
@@ -61,8 +63,8 @@ def find_leaks(
     return sorted(found, key=lambda leaks: SPLITS.index(leaks.split))
 
 
-def rows_without_leaks(train: ImageSet, held_out: list[ImageSet]) -> Array:
-    """Return the rows of train that no held-out image copies.
+def without_leaks(train: ImageSet, held_out: list[ImageSet]) -> Array:
+    """Return a mask of the train images that no held-out image copies.
 
     With a source gone, its look-alikes stand out more, so the search is repeated until it finds nothing.
     """
@@ -76,4 +78,4 @@ def rows_without_leaks(train: ImageSet, held_out: list[ImageSet]) -> Array:
         kept = np.delete(kept, np.concatenate(sources))
         if len(kept) in (0, len(rest)):
             break
-    return kept
+    return np.isin(np.arange(len(train)), kept)

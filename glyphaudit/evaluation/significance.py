@@ -82,7 +82,6 @@ def parzen(c: Comparison) -> float:
 
 def memorization(c: Comparison) -> float:
     """Decoys are exchangeable with new images: if a of n were flagged, the flags are BetaBinomial(m, a + 1, n - a)."""
-    c.samples.images.require_groups(LEAST_GROUPS, "A test")
     chosen = c.samples.images.one_per_group()
     tails = (
         betabinom.sf(flags[chosen].sum() - 1, len(chosen), chance.flagged + 1, max(chance.total - chance.flagged, 1))

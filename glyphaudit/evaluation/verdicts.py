@@ -7,7 +7,9 @@ import numpy as np
 
 from glyphaudit.evaluation.comparison import Comparison
 from glyphaudit.evaluation.inconclusive import attempt
+from glyphaudit.evaluation.resampling import LEAST_GROUPS
 from glyphaudit.evaluation.significance import TESTS
+from glyphaudit.metrics.copies.detail import LEAST_PIXELS
 from glyphaudit.records import wording
 from glyphaudit.records.catalogue import CATALOGUE, DECIDING
 from glyphaudit.records.contract import Contract
@@ -35,31 +37,35 @@ def decide(question: Question, figures: Mapping[str, Figure], comparison: Compar
             else:
                 p_values[key] = p_value
     rejected = [key for key, p_value in p_values.items() if p_value <= TESTS[key][1]]
-    if question == "memorization" and (rate := figures.get("memorization.rate")) and rate.value is not None:
-        return _on_copies(rate, p_values, bool(rejected), causes, comparison)
+    if question == "memorization" and not causes:
+        return _on_copies(figures["memorization.rate"], p_values, bool(rejected), comparison)
     if causes and not rejected:
         return Verdict(outcome="inconclusive", reason=str(causes[0]), p_values=p_values)
     reason = "; ".join(_against_real(key, figures[key], p_values[key]) for key in rejected or p_values)
     return Verdict(outcome="differs" if rejected else "consistent", reason=f"{reason}.", p_values=p_values)
 
 
-def _on_copies(
-    rate: Figure, p_values: dict[str, float], rejected: bool, causes: list[str | None], c: Comparison
-) -> Verdict:
+def _on_copies(rate: Figure, p_values: dict[str, float], rejected: bool, c: Comparison) -> Verdict:
     """Copies that were found decide, whatever could not be searched or tested. Only their absence needs all of it."""
     images, matches = c.samples.images, c.samples.copies.matches
     certain = len(np.unique(images.groups[matches.beyond_doubt]))
     found = _copies_in_words(rate)
     if certain >= min(ENOUGH_COPIES, ENOUGH_SHARE * images.group_count):
         return Verdict(outcome="differs", reason=f"{found}.", p_values=p_values)
-    if p_values and rate.value:
+    if rate.value:
         p_value = wording.p_value(*p_values.values())
         found += f"; chance would flag up to {wording.percent(rate.real or 0)} ({p_value})"
-    if rate.value and rate.sizes["decoys"] < LEAST_DECOYS:
-        causes = [*causes, "Train is too small to tell how often the detector errs."]
-    if not rejected and (cause := c.unsearched or next(iter(causes), None)):
-        return Verdict(outcome="inconclusive", reason=f"{cause} {found}.", p_values=p_values)
+    if not rejected and (doubt := _why_copies_may_hide(rate, c)):
+        return Verdict(outcome="inconclusive", reason=f"{doubt} {found}.", p_values=p_values)
     return Verdict(outcome="differs" if rejected else "consistent", reason=f"{found}.", p_values=p_values)
+
+
+def _why_copies_may_hide(rate: Figure, c: Comparison) -> str | None:
+    if c.samples.images.pixels[0, 0].size < LEAST_PIXELS:
+        return f"Images of fewer than {LEAST_PIXELS} pixels are compared for equality alone."
+    if rate.value and rate.sizes["decoys"] < LEAST_DECOYS:
+        return c.unsearched or "Train is too small to tell how often the detector errs."
+    return c.unsearched or attempt(partial(c.samples.images.require_groups, LEAST_GROUPS, "A test"))[1]
 
 
 def _copies_in_words(rate: Figure) -> str:

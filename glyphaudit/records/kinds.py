@@ -54,7 +54,7 @@ class Dataset(Body):
     metadata: FileRef | None = None
     split_rule: str | None = None  # how one file was divided
     grouped: bool = False  # the manifests give each image a group
-    dropped_leaks: Count = 0  # images of train's file that are left out, because val or test copies them
+    dropped: Images | None = None  # the images of train's files that are left out, because val or test copies them
 
     @property
     def data_source(self) -> DataSource:
@@ -66,7 +66,7 @@ class Dataset(Body):
         yield self.metadata
 
     def image_sets(self) -> Iterator[Images]:
-        yield from self.splits.values()
+        yield from filter(None, [*self.splits.values(), self.dropped])
 
 
 class ContractRecord(Body):

@@ -44,13 +44,15 @@ class LeakedShare:
         count, total = sum(part.count for part in self.parts), self.parts[0].total
         if self.split != "test" or not self.by_detector or count - ruled <= MOST_LEAKED * total:
             return None
-        advice = "`glyphaudit leaks` lists them. Before training, `record dataset --drop-leaks` drops their sources."
-        return Finding("test-leaked", f"{self} That is over the limit of {MOST_LEAKED:.0%}. {advice}")
+        advice = "`glyphaudit leaks` lists those of a dataset. Record it again without them in test"
+        if all(part.of == "train" for part in self.parts if part.count):
+            advice += " or, before training, with --drop-leaks"
+        return Finding("test-leaked", f"{self} That is over the limit of {MOST_LEAKED:.0%}. {advice}.")
 
     def __str__(self) -> str:
         found, total = [part for part in self.parts if part.count], self.parts[0].total
         if not found:
-            return f"None of the {total:,} {self.split} images was found in {' or '.join(p.of for p in self.parts)}."
+            return f"None of the {total:,} {self.split} images was found in {_either(self.parts)}."
         if not self.by_detector:
             return " ".join(
                 f"{p.count:,} of the {total:,} {self.split} images nearly equal one of {p.of}." for p in found
@@ -58,8 +60,12 @@ class LeakedShare:
         count, sure = sum(part.count for part in found), sum(part.beyond_doubt or 0 for part in found)
         return (
             f"{count:,} of the {total:,} {self.split} images ({percent(self.share)}) are flagged as leaks from "
-            f"{' or '.join(part.of for part in found)}, {sure:,} of them beyond doubt."
+            f"{_either(found)}, {sure:,} of them beyond doubt."
         )
+
+
+def _either(parts: Sequence[NearDuplicates]) -> str:
+    return " or ".join(dict.fromkeys(part.of for part in parts))
 
 
 def find_leaks(history: History, images: ImageIndex, dataset: Record[Dataset]) -> tuple[list[Finding], list[str]]:
@@ -90,8 +96,14 @@ def _leaks_of_test(
     # A dataset that was recorded again before any use is no longer a leak.
     in_use = {dataset.id, *(each.id for each in current_datasets(history))}
     in_use.update(used or "" for record in history for used in _datasets_used(record.body))
+    read = {manifest for each in history.of_kind(Train) for manifest in each.body.run.splits_read}
     findings, notes = [], []
     for other in into:
+        if (dropped := other.body.dropped) and dropped.manifest in read:
+            slip = f"A step opened the files of {other.name!r} that still hold the images which --drop-leaks left out."
+            notes.append(slip)
+            if (shared := images.overlap(test, dropped).shared) > tolerance * test.found.count:
+                findings.append(Finding("test-leaked", f"{slip} {shared:,} of those are test images. {ADVICE}"))
         for name, split in other.body.splits.items():
             if name == "test" and (other.name, split.manifest) == (dataset.name, test.manifest):
                 continue

@@ -41,7 +41,7 @@ class Pair:
 
 
 def render_contact_sheet(
-    audit: Audit, copies: Sequence[tuple[object, Pair]], load: Callable[[Images], ImageSet]
+    audit: Audit, sets: list[SampleSet], copies: Sequence[tuple[object, Pair]], load: Callable[[Images], ImageSet]
 ) -> Iterator[str]:
     """Yield the page in pieces, since it may hold thousands of large images."""
 
@@ -56,4 +56,4 @@ def render_contact_sheet(
         shown: list[Image.Image] = [as_picture(samples.pixels[pair.row]), source]
         return [data_uri(image, 1) for image in (*shown, *([aligned(source, pair.affine)] if pair.affine else []))]
 
-    return stream_html("copies.html.j2", audit=audit, copies=copies, pictures=pictures, VERSION=VERSION)
+    return stream_html("copies.html.j2", audit=audit, sets=sets, copies=copies, pictures=pictures, VERSION=VERSION)

@@ -91,9 +91,9 @@ def seed_count(sets: list[SampleSet]) -> int:
     return len({each.candidate.samples.manifest for each in sets})
 
 
-def select(history: History, names: Sequence[str]) -> Selection:
+def select(history: History, names: Sequence[str], by_custodians: bool = True) -> Selection:
     """Without names: the newest evaluation on test, or else the newest."""
-    newest_first = history.of_kind(Evaluate)[::-1]
+    newest_first = [each for each in history.of_kind(Evaluate)[::-1] if by_custodians or not each.body.plan.participant]
     preferred = sorted(newest_first, key=lambda record: record.body.plan.split != "test")
     everything = [each for evaluation in preferred for each in sets_of(evaluation)]
     if not names:

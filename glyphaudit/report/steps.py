@@ -59,8 +59,8 @@ def facts(record: Record[Any]) -> Iterator[Fact]:
             yield from (_file("Labels", file) for file in labels if file != body.metadata)
             yield from [_file("Metadata", body.metadata)] if body.metadata else []
             yield from [Fact("Split by", body.split_rule)] if body.split_rule else []
-            if body.dropped_leaks:
-                yield Fact("Left out of train", f"{body.dropped_leaks:,} images that val or test copies")
+            if body.dropped:
+                yield Fact("Left out of train", f"{body.dropped.found.count:,} images that val or test copies")
         case kinds.ContractRecord() as body:
             yield from _settings(body.settings)
         case kinds.ModelRecord() as body:

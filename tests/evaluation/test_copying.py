@@ -83,6 +83,13 @@ def test_a_handful_of_samples_can_show_copying_and_not_its_absence(audit, photos
     assert found(audit(**photos | {"samples": samples}, figures=RATE))[0].outcome == outcome
 
 
+@pytest.mark.parametrize(("noise", "outcome"), [(0, "differs"), (2, "inconclusive")])
+def test_images_too_small_to_compare_are_not_cleared(audit, noise, outcome):
+    train = textures(50, (1, 5, 6), 0)
+    result = audit(split="train", train=train, val=None, samples=noisy(train, noise), figures=RATE)
+    assert found(result)[0].outcome == outcome
+
+
 def test_blank_samples_are_not_copies_of_blank_train_images(audit, photos):
     blank = np.concatenate([np.zeros((30, 3, 32, 32), np.uint8), near_blank(30, (3, 32, 32), 0)])
     train = np.concatenate([photos["train"], blank[:1], near_blank(30, (3, 32, 32), 1)])

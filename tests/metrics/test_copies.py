@@ -197,11 +197,19 @@ def test_duplicates_among_the_unseen_images_do_not_raise_the_bar(photos, share):
     assert memorization_rate(generated=softened(train[300:400]), train=train, real=real) >= 0.97
 
 
-@pytest.mark.parametrize("repeats", ["mirrored", "noisy", "near-blank"])
+@pytest.mark.parametrize("repeats", ["mirrored", "noisy", "very noisy", "shifted", "turned", "near-blank"])
 def test_duplicates_within_train_do_not_raise_the_bar(photos, repeats):
     train = photos[0][:200]
-    extra = {"mirrored": train[..., ::-1], "noisy": noisy(train, 8), "near-blank": near_blank(200, (3, 32, 32), 1)}
-    detector = CopyDetector(np.concatenate([train, extra[repeats]]))
+    extra = {
+        "mirrored": lambda: [train[..., ::-1]],
+        "noisy": lambda: [noisy(train, 8)],
+        "very noisy": lambda: [noisy(train, 30, seed) for seed in (1, 2)],
+        "shifted": lambda: [moved(train, flip=n % 2, dx=n - 4, dy=n % 3 - 1) for n in range(1, 8)],
+        "turned": lambda: [noisy(moved(train, angle=angle, zoom=1.04), 10) for angle in (-7, 5)],
+        "near-blank": lambda: [near_blank(200, (3, 32, 32), 1)],
+    }
+    detector = CopyDetector(np.concatenate([train, *extra[repeats]()]))
+    assert detector.chance.rate <= 0.06
     assert detector.match(softened(train[:100])).flagged.mean() >= 0.97
     assert detector.match(scenes(200, 32, 3)).flagged.mean() <= 0.02
     blank = detector.match(near_blank(100, (3, 32, 32), 2))
@@ -240,6 +248,19 @@ def test_a_part_of_a_large_image_is_found_with_its_region():
     assert matches.source[0] == 3 and matches.region[0] == pytest.approx([20, 60, 120, 160], abs=16)
     assert (matches.dx[0], matches.dy[0], matches.zoom[0]) == pytest.approx((-30, 50, 1), abs=0.5)
     assert "% of the image" in matches.in_words()[0]
+
+
+def test_a_banner_that_many_train_images_carry_makes_no_copy():
+    images = scenes(31, 128, 7)
+    images[:, :, 84:] = images[-1, :, 84:]
+    matches = CopyDetector(images[:20]).match(np.concatenate([images[20:30], noisy(moved(images[:2], zoom=1.4), 3)]))
+    assert list(matches.flagged) == [False] * 10 + [True] * 2 and list(matches.source[10:]) == [0, 1]
+
+
+def test_a_stricter_rate_can_be_asked_for(digits):
+    detector = CopyDetector(digits[:700])
+    unseen = detector.match(digits[700:])
+    assert calibrate(unseen, 0.002).flags(unseen).sum() == 1 < unseen.flagged.sum()
 
 
 def test_a_large_image_is_identical_only_if_every_pixel_is():

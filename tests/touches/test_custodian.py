@@ -78,6 +78,15 @@ def test_the_whole_exchange(custodian, enrol):
     refused(ada, "evaluate s --split test", "second-touch")
 
 
+def test_after_an_answer_the_author_lists_copies_from_an_evaluation_of_their_own(custodian, enrol):
+    ada = enrol("ada", "train")
+    custodian(asking(ada, "Ada"))
+    ada("accept answer.json")
+    assert "Run `glyphaudit evaluate` first" in ada("export copies", status=2).err
+    ada("evaluate s --split train")
+    assert "200 flagged samples" in ada("export copies s").out
+
+
 def test_a_participant_asks_once(custodian, enrol):
     ada = enrol("ada")
     custodian(asking(ada, "Ada Byron"))

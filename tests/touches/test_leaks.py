@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from glyphaudit import Ledger
+from tests.docs_runner import blocks_of, run_blocks
 from tests.pictures import jpeg, moved, noisy, scenes, to_pillow
-from tests.touches.scenes import touches, train_command
+from tests.touches.scenes import notes, touches, train_command
 from tests.users import QUICK_CONTRACT
 
 IMAGES = scenes(400, 32, 0)
@@ -144,15 +145,39 @@ def test_drop_leaks_leaves_every_source_out_of_train(author):
     with Ledger.open().train("m", dataset="d") as run:
         assert (run.split("train", dtype="uint8") == train[kept]).all()
         run.save({"weight": np.zeros(1)})
-    assert not run.record.body.run.watch.gaps
+    assert len(run.record.body.run.splits_read) == 1
     author("verify")
 
 
-def test_training_on_the_files_that_still_hold_the_leaks_is_noticed(author):
-    leaky(author, "--drop-leaks")
+@pytest.mark.parametrize("exact", [False, True])
+def test_training_on_the_files_that_still_hold_the_leaks_counts(author, exact):
+    leaked = TEST[:30] if exact else noisy(TEST[:30], 4)
+    with_splits(author, "--drop-leaks", train=np.concatenate([TRAIN, leaked]))
     outcome = author(train_command(author, "").replace("--dataset digits", "--dataset d"))
-    assert "may have trained on leaks" in outcome.err
-    assert "--drop-leaks" in author.shown("m")["run"]["watch"]["gaps"][0]
+    assert "count as trained on" in outcome.err
+    author("record generate s --model m --samples samples.npy")
+    assert author("evaluate s --split test --json", status=1).codes == {"test-leaked"}
+    assert author("evaluate s --split test --again 'we know' --json").json["leaked_share"] == 0.3
+    assert "--drop-leaks left out" in notes(touches(author, fails="test-leaked"))
+    author("verify --recompute")
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_dropping_leaks_after_training_hides_none(author, resumed):
+    with_splits(author, train=np.concatenate([TRAIN, TEST[:40, :, :, ::-1]]))
+    with_samples(author)
+    author("record dataset d --train train.npy --val val.npy --test test.npy --drop-leaks")
+    if resumed:
+        author.write("tuned.pt", b"tuned")
+        author("record train tuned --dataset d --weights tuned.pt --from m")
+        author("record generate s --model tuned --samples samples.npy")
+    refusal = author("evaluate s --dataset d --split test --json", status=1)
+    assert refusal.codes == {"test-leaked"} and "40 of the 100 test images" in refusal.err
+
+
+def test_a_bundle_leaves_out_the_file_that_still_holds_test_images(author):
+    with_splits(author, "--drop-leaks", train=np.concatenate([TRAIN, TEST[:3]]))
+    assert "Left out ../train.npy" in author("export bundle --files").out
 
 
 def test_looking_for_leaks_does_not_lower_the_level(author):
@@ -166,3 +191,10 @@ def test_looking_for_leaks_does_not_lower_the_level(author):
         run.save(SAMPLES)
     ledger.evaluate("s", split="test")
     assert touches(author)["level"] == "watched"
+
+
+def test_the_manual_runs(author):
+    for name, images in {"train": TRAIN, "val": VAL, "test": np.concatenate([TEST, jpeg(TRAIN[:3])])}.items():
+        author.write(f"{name}.npy", images)
+    run_blocks(author, blocks_of("docs/leaks.md"))
+    assert len(rows_of("leaks.csv")) == 3 and (np.load("clean.npy") == TRAIN[3:]).all()

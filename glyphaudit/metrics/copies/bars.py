@@ -1,10 +1,11 @@
 """From a pair's two scores to evidence: 0 for an ordinary look-alike, 1 at the bar for a flag, and 2 beyond doubt.
 
 How alike two different images get depends on the kind of data, so the bars come from decoys: train images, each paired
-with the best of the others. A bar rests on the bulk of their scores, which duplicates cannot move. No held-out image
-and no sample has a say.
+with the best of the others. A bar rests on the bulk of their scores, with train's plain duplicates set aside. No
+held-out image and no sample has a say.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,8 +18,10 @@ from glyphaudit.metrics.rows import Array, Floats
 
 DECOYS = 4000
 LEAST_GROUPS = 8
-# A decoy that is this suspicious is plainly a duplicate. Its runner-up takes its place, up to this many times.
-PLAIN_DUPLICATE, RUNNERS_UP = 0.85, 3
+# A decoy that is this suspicious is plainly a duplicate. So many of those try their runner-up, up to so many times.
+PLAIN_DUPLICATE, RETRIED_DECOYS, RUNNERS_UP = 0.85, 500, 24
+# The bars let about 1% of look-alikes pass. If far more decoys do, train repeats itself, and that excuses no sample.
+MOST_CHANCE = 0.05
 # Few decoys say little, so a fit starts as if it had seen this many with a wide spread.
 PRIOR_DECOYS, PRIOR_SPREAD = 4, 0.4
 PASSING_SHARES = 0.005, 0.008
@@ -35,6 +38,7 @@ class Rule(NamedTuple):
 
 
 DETAIL = Rule(spreads=3.5, passing=0, least=0.5, least_step=0)
+AUGMENTED = Rule(spreads=5, passing=0, least=0.5, least_step=0)
 # Where every image has close look-alikes, only suspicion tells copies apart, so it allows some false alarms.
 SUSPICION = Rule(spreads=6.5, passing=8, least=0.8, least_step=1)
 
@@ -70,7 +74,8 @@ class Chance:
     def of(cls, evidence: Floats, groups: Array) -> "Chance":
         """A group counts once, by its strongest evidence, which errs on the side of a model."""
         doubtful = evidence < BEYOND_DOUBT
-        return cls(*(len(np.unique(groups[chosen])) for chosen in (doubtful & (evidence > FLAG), doubtful)))
+        flagged, total = (len(np.unique(groups[chosen])) for chosen in (doubtful & (evidence > FLAG), doubtful))
+        return cls(min(flagged, math.ceil(MOST_CHANCE * total)), total)
 
     @property
     def rate(self) -> float:
@@ -95,21 +100,39 @@ class Bars:
 
 def _scores(pairs: Pairs) -> tuple[Floats, Floats]:
     """Return detail and suspicion, on scales where look-alikes are about normal. Past the caps lies only rounding."""
-    detail = np.arctanh(pairs.detail.clip(0, 0.999)) * np.sqrt(pairs.extent)
-    return detail, -np.log(np.maximum(1 - pairs.suspicion, 0.01)) * (pairs.extent > 0)
+    suspicion = -np.log(np.maximum(1 - pairs.suspicion, 0.01)) * (pairs.extent > 0)
+    return _detail_score(pairs.detail, pairs.extent), suspicion
+
+
+def _detail_score(correlation: Floats, extent: Floats) -> Floats:
+    return np.asarray(np.arctanh(correlation.clip(0, 0.999)) * np.sqrt(extent))
 
 
 def _decoys(search: WholeSearch) -> tuple[Pairs, Array, Array]:
     """Return train's first images, each with the best image of another group; their groups; and the duplicates."""
     asking = np.arange(min(DECOYS, len(search.groups)))  # train is sorted by digest, so these are a fair draw
     groups = search.groups if search.groups.max() + 1 >= LEAST_GROUPS else np.arange(len(search.groups))
-    barred, rounds = Barred().also(groups, asking), []
+    barred = Barred().also(groups, asking)
+    pairs, rounds = search.pairs(search.thumbnails[asking], barred), []
+    plain_detail = _plain_detail(pairs)
     for _ in range(1 + RUNNERS_UP):
-        pairs = search.pairs(search.thumbnails[asking], barred)
-        suspicion = pairs.suspicion * (pairs.extent > 0)
-        plain = suspicion.max(axis=1) >= PLAIN_DUPLICATE
+        detail, suspicion = _scores(pairs)
+        plainness = np.maximum(detail / plain_detail, suspicion / -math.log(1 - PLAIN_DUPLICATE))
+        plain = plainness.max(axis=1) >= 1
         rounds.append((pairs, groups[asking], plain))
-        barred = barred.also(search.families, pairs.rows[np.arange(len(asking)), suspicion.argmax(axis=1)])[plain]
-        asking = asking[plain]
+        retried = np.flatnonzero(plain)[:RETRIED_DECOYS]
+        barred = barred[retried].also(search.families, pairs.rows[retried, plainness[retried].argmax(axis=1)])
+        asking = asking[retried]
+        pairs = search.pairs(search.thumbnails[asking], barred)
     found, owners, duplicates = zip(*rounds, strict=True)
     return Pairs.joined(list(found)), np.concatenate(owners), np.concatenate(duplicates)
+
+
+def _plain_detail(decoys: Pairs) -> float:
+    """Return the detail score that marks a duplicate, where most decoys have one, and otherwise infinity.
+
+    That is a train set that was augmented before it was saved. Its bulk is duplicates, so the far neighbours stand in.
+    """
+    telling = decoys.extent.any(axis=1)
+    height = Bar(_detail_score(decoys.far_detail, decoys.far_extent).max(axis=1)[telling], AUGMENTED).height
+    return height if 2 * np.sum(_scores(decoys)[0].max(axis=1) > height) > telling.sum() else math.inf

@@ -11,6 +11,8 @@ from glyphaudit.metrics.copies.detector import CopyDetector
 from glyphaudit.metrics.copies.matches import FLAG, Matches
 from glyphaudit.metrics.rows import Array, Floats
 
+OWN_RATE = 0.01
+
 
 @dataclass(frozen=True)
 class Calibration:
@@ -19,6 +21,7 @@ class Calibration:
     j: int
     duplicates: int
     """Unseen images that were left out, because they are copies of a train image beyond doubt."""
+    threshold: float
 
     @property
     def n(self) -> int:
@@ -29,13 +32,8 @@ class Calibration:
         """The expected share of unseen real images with more evidence than the jth highest."""
         return self.j / (self.n + 1)
 
-    @property
-    def threshold(self) -> float:
-        """Unseen images can lower the detector's own bar. They cannot raise it, since they may hold duplicates."""
-        return min(FLAG, float(self.evidence[-self.j]))
-
     def flags(self, matches: Matches) -> NDArray[np.bool_]:
-        return matches.identical | (matches.evidence > self.threshold)
+        return matches.evidence > self.threshold
 
     def p_values(self, matches: Matches) -> Floats:
         """Return the chance that an unseen real image has as much evidence."""
@@ -43,19 +41,23 @@ class Calibration:
         return np.where(matches.identical, 0.0, (1 + as_strong) / (self.n + 1))
 
 
-def calibrate(unseen_matches: Matches, false_alarm_rate: float = 0.01) -> Calibration:
-    """Lower the bar, if need be, until `false_alarm_rate` of unseen images pass it, or 1 / (n + 1) if that is more."""
+def calibrate(unseen_matches: Matches, false_alarm_rate: float = OWN_RATE) -> Calibration:
+    """Return the bar that `false_alarm_rate` of the unseen images pass, or 1 / (n + 1) if that is more.
+
+    They may hold doubtful duplicates, so they raise the detector's own bar only for a rate that is stricter than its.
+    """
     if not 0 < false_alarm_rate < 1:
         raise InputError(f"The false alarm rate is {false_alarm_rate}. Give a share between 0 and 1, such as 0.01.")
     evidence = np.sort(unseen_matches.evidence[~(unseen_matches.beyond_doubt | unseen_matches.identical)])
     if not len(evidence):
         raise InputError("The copy detector has no unseen image to calibrate on. Give real images that train lacks.")
-    j = math.floor(round(false_alarm_rate * (len(evidence) + 1), 9))
-    return Calibration(evidence, min(max(1, j), len(evidence)), len(unseen_matches) - len(evidence))
+    j = min(max(1, math.floor(round(false_alarm_rate * (len(evidence) + 1), 9))), len(evidence))
+    threshold = float(evidence[-j] if false_alarm_rate < OWN_RATE else min(evidence[-j], FLAG))
+    return Calibration(evidence, j, len(unseen_matches) - len(evidence), threshold)
 
 
 def memorization_rate(
-    *, generated: Array, train: Array, real: Array | None = None, false_alarm_rate: float = 0.01
+    *, generated: Array, train: Array, real: Array | None = None, false_alarm_rate: float = OWN_RATE
 ) -> float:
     """Return the share of `generated` that is flagged as a copy of `train`. With `real`, `calibrate` sets the bar."""
     if not len(generated):

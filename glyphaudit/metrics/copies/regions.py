@@ -28,6 +28,7 @@ LEAST_SHARE = 0.15
 LEAST_EVIDENCE, LEAST_CORRELATION = 0.06, 0.88
 LEAST_PATCH, LEAST_PATCH_CORRELATION = 0.2, 0.96
 # An image's search ends after this many proposed sources have failed.
+TEMPLATE_SOURCES, OTHERWISE_DIFFERENT = 3, 0.35
 MOST_REFUSALS = 8
 TRAIN_BLOCK, QUERY_BLOCK = 64, 8
 
@@ -82,16 +83,19 @@ class RegionSearch:
         if min(image.shape[1:]) < LEAST_SIDE:
             return []
         plane, refusals = grey(image), 0
-        regions: dict[int, Region] = {}
+        overlays: list[tuple[int, Overlay]] = []
         for row, placement in self._index.propose(find_keypoints(plane[None], QUERY_SIDE, QUERY_KEYPOINTS)):
             source = grey(self._train[row])
             affine = np.vstack([placement * max(source.shape) / (max(plane.shape), max(plane.shape), 1), (0, 0, 1)])
             found = overlay(plane, source, affine)
-            if found is None or not _is_copy(found):
-                refusals += 1
-                if refusals == MOST_REFUSALS:
-                    break
-            elif row not in regions or found.share * found.correlation > _strength(regions[row]):
+            overlays += [(row, found)] if found else []
+            refusals += not (found and _is_copy(found))
+            if refusals == MOST_REFUSALS:
+                break
+        regions: dict[int, Region] = {}
+        least = _template(overlays) + LEAST_EVIDENCE
+        for row, found in sorted(overlays, key=lambda pair: pair[1].share * pair[1].correlation):
+            if _is_copy(found) and found.evidence >= least:
                 regions[row] = Region(row, found.affine[:2].ravel(), found.box, found.share, found.correlation)
         return sorted(regions.values(), key=lambda region: (-_strength(region), region.source))
 
@@ -104,6 +108,12 @@ def _is_copy(found: Overlay) -> bool:
     mostly_agrees = found.evidence >= max(LEAST_EVIDENCE, found.conflict) and found.correlation >= LEAST_CORRELATION
     exact_patch = found.patch >= LEAST_PATCH and found.correlation >= LEAST_PATCH_CORRELATION
     return found.share >= LEAST_SHARE and (mostly_agrees or exact_patch)
+
+
+def _template(overlays: list[tuple[int, Overlay]]) -> float:
+    """Return the share of the image that several otherwise different sources hold, as they do a banner."""
+    parts = {row: found.evidence for row, found in overlays if found.conflict > min(found.evidence, OTHERWISE_DIFFERENT)}
+    return sorted(parts.values())[-TEMPLATE_SOURCES] if len(parts) >= TEMPLATE_SOURCES else 0
 
 
 def _strength(region: Region) -> float:

@@ -24,7 +24,7 @@ LEAST_MATCHES = 4
 
 
 @dataclass(frozen=True)
-class Matches:
+class KeypointPairs:
     """Pairs of keypoints. Each implies one way to lay the image on a source."""
 
     here: NDArray[np.complex128]
@@ -131,6 +131,6 @@ class KeypointIndex:
             weights = 1 / np.hypot(np.abs(zoom * here + shift - there), 0.005)
         return np.array([[zoom.real, -zoom.imag, shift.real], [zoom.imag, zoom.real, shift.imag]])
 
-    def _matches(self, keypoints: Keypoints, keys: Rows, rows: Rows) -> Matches:
+    def _matches(self, keypoints: Keypoints, keys: Rows, rows: Rows) -> KeypointPairs:
         places, arrows = unpack_frames(self.frames[rows])
-        return Matches(keypoints.places[keys], places, arrows / keypoints.arrows[keys])
+        return KeypointPairs(keypoints.places[keys], places, arrows / keypoints.arrows[keys])

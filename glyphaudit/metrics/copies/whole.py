@@ -36,6 +36,8 @@ class Pairs:
     suspicion: Floats
     detail: Floats
     extent: Floats  # of the detail; 0 where there is too little to compare, or no source
+    far_detail: Floats  # the same two for the last of the neighbours
+    far_extent: Floats
 
     def __getitem__(self, key: Array | tuple[Array, Array]) -> "Pairs":
         return Pairs(*(getattr(self, field.name)[key] for field in fields(self)))
@@ -56,7 +58,7 @@ class WholeSearch:
 
     def pairs(self, thumbnails: Array, barred: Barred) -> Pairs:
         if not len(thumbnails):
-            return Pairs(np.empty((0, 2), np.intp), np.empty((0, 2, 3, 3)), *np.empty((6, 0, 2)))
+            return Pairs(np.empty((0, 2), np.intp), np.empty((0, 2, 3, 3)), *np.empty((8, 0, 2)))
         # Large blocks search faster; at least four keep the threads busy.
         blocks = spans(len(thumbnails), min(max(SMALLEST_BLOCK, len(thumbnails) // 4 + 1), LARGEST_BLOCK))
         found = in_threads(lambda b: self._block(thumbnails[b], barred[b]), blocks, "looking for copies")
@@ -84,4 +86,6 @@ class WholeSearch:
         shifts = inverse(best.poses)[..., :2, 2] / self.frame.pixel
         moved = np.abs(shifts[:, 1:] - shifts[:, :1]).max(axis=2) > SAME_PLACE
         against_neighbours = score(self.frame, images, sources, masks, neighbours, moved)
-        return np.hstack([against_neighbours, compare_detail(self.frame, images, sources[:, 0], masks[:, 0])])
+        each, last = np.arange(len(images)), (best.rows != best.rows[:, :1]).sum(axis=1)  # the source fills any gap
+        details = (compare_detail(self.frame, images, sources[each, k], masks[each, k]) for k in (0, last))
+        return np.hstack([against_neighbours, *details])
