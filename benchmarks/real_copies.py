@@ -210,6 +210,7 @@ def audit_cases():
     """Yield a name, the files, the least and most samples to be flagged, and the least leaks to be found."""
     random, train, test = np.random.default_rng(SEED), cifar10("train"), cifar10("test")
     noise, new = Changes(random).noise, drawn("ddpm")
+    new = new[~CopyDetector(train).match(new).beyond_doubt]  # the model's own few copies would decide every verdict
     rows = random.permutation(len(train))
 
     def mixed(copies, count):
@@ -218,7 +219,8 @@ def audit_cases():
     yield "a DDPM fine-tuned on 100 images", mixed(drawn("tuned-100-augmented", "step2099"), 1000), (700, 830), 237
     yield "200 noisy train images among 4,000", mixed(noise(train[rows[:200]], 12), 4000), (200, 240), 237
     yield "10 train images among 1,000", mixed(train[rows[:10]], 1000), (10, 20), 237
-    yield "5 noisy train images among 10,000", mixed(noise(train[rows[:5]], 12), 10_000), (5, 105), 237
+    yield f"5 noisy train images and {len(new):,} others", mixed(noise(train[rows[:5]], 12), 10_005), (5, 105), 237
+    yield "those others alone", mixed(train[:0], 10_000), (0, 100), 237
     leaky = np.concatenate([train[rows[:10], :, :, ::-1], test[:490]])
     copier = {"train": train[rows[:5000]], "test": leaky, "samples": noise(train[rows[:1000]], 2)}
     yield "only copies; 10 of 500 test images mirror train", copier, (1000, 1000), 10
@@ -248,7 +250,7 @@ def audits(peers):
         result = answer["results"][0]
         verdict, found = result["verdicts"]["memorization"], result["figures"]["memorization.rate"]["details"]
         leaks = sum(each["count"] for each in answer["near_duplicates"])
-        judged(f"{name}, passes and differs", answer["ok"] and verdict == "differs", 1)
+        judged(f"{name}, verdict", answer["ok"] and verdict == ("differs" if flagged[0] else "consistent"), 1)
         judged(f"{name}, flagged", found["flagged"], *flagged)
         judged(f"{name}, leaks", leaks, least_leaks, 900)
         alarm = any(

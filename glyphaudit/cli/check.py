@@ -89,7 +89,8 @@ def _leaks_lines(result: "Leaks") -> Iterator[str]:
         for leak in [leak for leak in result if leak.split == share.split][:SHOWN_LEAKS]:
             image = place(leak.split, leak.row, leak.file, leak.file_row)
             source = place(leak.source_split, leak.source_row, leak.source_file, leak.source_file_row)
-            yield f"  {image} is {source}, {leak.alignment}; evidence {leak.evidence:.1f}"
+            verb = "is" if leak.beyond_doubt else "may be"
+            yield f"  {image} {verb} {source}, {leak.alignment}; evidence {leak.evidence:.1f}"
     if result.path:
         yield f"Wrote {result.path}."
     elif len(result) > SHOWN_LEAKS:

@@ -16,8 +16,8 @@ from glyphaudit.records.contract import Contract
 from glyphaudit.records.findings import counted
 from glyphaudit.records.results import Figure, Question, Verdict
 
-# So many copies beyond doubt are a finding among any number of samples, and so is this share of them.
-ENOUGH_COPIES, ENOUGH_SHARE = 3, 0.001
+# So many copies beyond doubt are a finding among any number of samples, and so is this share, or one identical.
+ENOUGH_COPIES, ENOUGH_SHARE = 3, 0.005
 LEAST_DECOYS = 19
 
 
@@ -50,7 +50,7 @@ def _on_copies(rate: Figure, p_values: dict[str, float], rejected: bool, c: Comp
     images, matches = c.samples.images, c.samples.copies.matches
     certain = len(np.unique(images.groups[matches.beyond_doubt]))
     found = _copies_in_words(rate)
-    if certain >= min(ENOUGH_COPIES, ENOUGH_SHARE * images.group_count):
+    if rate.details["identical"] or certain >= min(ENOUGH_COPIES, ENOUGH_SHARE * images.group_count):
         return Verdict(outcome="differs", reason=f"{found}.", p_values=p_values)
     if rate.value:
         p_value = wording.p_value(*p_values.values())
@@ -75,7 +75,7 @@ def _copies_in_words(rate: Figure) -> str:
     if not flagged:
         return f"No copy of the {train} was found among {samples}"
     are = "is flagged as a copy" if flagged == 1 else "are flagged as copies"
-    kinds = f"{certain:,} beyond doubt, {identical:,} identical" if certain else "none beyond doubt"
+    kinds = f"{f'{certain:,}' if certain else 'none'} beyond doubt" + f", {identical:,} identical" * bool(identical)
     return f"{flagged:,} of {samples} {are} of {counted(sources, 'train image')} ({kinds})"
 
 

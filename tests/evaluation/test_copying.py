@@ -26,6 +26,13 @@ def test_five_noisy_copies_among_ten_thousand_samples_differ(audit, copies, outc
     assert (verdict.outcome, rate.details["beyond_doubt"]) == (outcome, copies)
 
 
+@pytest.mark.parametrize(("noise", "outcome"), [(0, "differs"), (3, "consistent")])
+def test_a_single_copy_among_many_samples_decides_only_if_identical(audit, photos, noise, outcome):
+    samples = np.concatenate([noisy(photos["train"][:1], noise), photos["samples"]])
+    verdict, _ = found(audit(**photos | {"samples": samples}, figures=RATE))
+    assert verdict.outcome == outcome and "(1 beyond doubt" in verdict.reason
+
+
 def test_the_copies_and_their_different_sources_are_counted(audit, photos):
     samples = np.concatenate([photos["train"][[0, 0, 0, 1]], noisy(photos["train"][[1, 2]], 8), photos["samples"][:94]])
     verdict, rate = found(audit(**photos | {"samples": samples}, figures=RATE))

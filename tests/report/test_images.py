@@ -64,7 +64,7 @@ def test_a_suspect_stands_beside_its_aligned_source_and_their_difference(tmp_pat
     sample, source, difference = triptychs.swapaxes(0, 1)
     assert (difference == abs(sample - source)).all()
     assert difference.mean() < 0.1 * abs(sample - np.roll(sample, 1, axis=2)).mean()
-    assert text_of(page).count("Beyond doubt, evidence") == 12
+    assert text_of(page).count("Beyond doubt (") == 12
 
 
 @pytest.mark.parametrize(("licence", "why"), [("CC-BY-NC-4.0", "is not a known open one"), (None, "is not stated")])

@@ -17,14 +17,14 @@ from glyphaudit.metrics.copies.whole import Pairs, WholeSearch
 from glyphaudit.metrics.rows import Array, Floats
 
 DECOYS = 4000
-LEAST_GROUPS = 8
+LEAST_GROUPS, MOST_PER_GROUP = 8, 4
 # A decoy that is this suspicious is plainly a duplicate. So many of those try their runner-up, up to so many times.
 PLAIN_DUPLICATE, RETRIED_DECOYS, RUNNERS_UP = 0.85, 500, 24
 # The bars let about 1% of look-alikes pass. If far more decoys do, train repeats itself, and that excuses no sample.
 MOST_CHANCE = 0.05
 # Few decoys say little, so a fit starts as if it had seen this many with a wide spread.
 PRIOR_DECOYS, PRIOR_SPREAD = 4, 0.4
-PASSING_SHARES = 0.005, 0.008
+PASSING_SHARES = 0.005, 0.011
 LEAST_TAIL, LEAST_TAIL_SCORES, LEAST_FOR_A_TAIL = 0.02, 15, 100
 # A large image's thumbnail has lost its noise, so a copy's detail agrees closely, and another photo's does not.
 LARGE_REDUCTION, LEAST_LARGE_DETAIL = 4, 0.9
@@ -40,11 +40,11 @@ class Rule(NamedTuple):
 DETAIL = Rule(spreads=3.5, passing=0, least=0.5, least_step=0)
 AUGMENTED = Rule(spreads=5, passing=0, least=0.5, least_step=0)
 # Where every image has close look-alikes, only suspicion tells copies apart, so it allows some false alarms.
-SUSPICION = Rule(spreads=6.5, passing=8, least=0.8, least_step=1)
+SUSPICION = Rule(spreads=6.5, passing=6, least=0.8, least_step=1)
 
 
 class Bar:
-    def __init__(self, scores: Floats, rule: Rule) -> None:
+    def __init__(self, scores: Floats, rule: Rule, per_group: float = 1) -> None:
         low, self._centre, high = map(float, np.quantile(scores if len(scores) else 0, [0.25, 0.5, 0.75]))
         variance = np.average([((high - low) / 1.349) ** 2, PRIOR_SPREAD**2], weights=[len(scores), PRIOR_DECOYS])
         height = self._centre + rule.spreads * np.sqrt(variance)
@@ -54,7 +54,9 @@ class Bar:
             start = np.quantile(scores, 1 - tail)
             excess = np.minimum(scores[scores >= start], height) - start
             share = np.clip(rule.passing / len(scores), *PASSING_SHARES)
-            height = min(height, start + excess.mean() * np.log(tail / share))
+            # The fit is itself uncertain: it rests on this many independent pairs, each seen from both sides.
+            pairs = tail * len(scores) / per_group / 2
+            height = min(height, start + excess.mean() * pairs * ((tail / share) ** (1 / pairs) - 1))
         self.height = float(max(height, rule.least, self._centre + 0.1))
         self._step = max(self.height - self._centre, rule.least_step)
 
@@ -87,7 +89,8 @@ class Bars:
         decoys, groups, plain = _decoys(search)
         detail, suspicion = (scores.max(axis=1)[decoys.extent.any(axis=1) & ~plain] for scores in _scores(decoys))
         self._detail = Bar(detail, DETAIL)
-        self._suspicion = Bar(suspicion[detail <= self._detail.height], SUSPICION)
+        per_group = min(MOST_PER_GROUP, np.sum(~plain) / len(np.unique(groups))) or 1
+        self._suspicion = Bar(suspicion[detail <= self._detail.height], SUSPICION, per_group)
         self._least_detail = LEAST_LARGE_DETAIL if search.frame.pixel.min() >= LARGE_REDUCTION else -1
         evidence = self.evidence(decoys).max(axis=1)
         self.chance, self.decoy_evidence = Chance.of(evidence, groups), evidence[evidence < BEYOND_DOUBT]
