@@ -16,7 +16,7 @@ from harness import Data, Row, main, measure
 SEED = 20270102
 PLANTED = 100
 MEMORY_LIMIT = 4e9
-SMALL_DRAWS = 8  # a small train set's bar varies from one draw to the next
+SMALL_DRAWS = 20  # a small train set's bar varies from one draw to the next
 
 
 def eight_bit(values):

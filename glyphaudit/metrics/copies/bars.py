@@ -24,7 +24,8 @@ PLAIN_DUPLICATE, RETRIED_DECOYS, RUNNERS_UP = 0.85, 500, 24
 MOST_CHANCE = 0.05
 # Few decoys say little, so a fit starts as if it had seen this many with a wide spread.
 PRIOR_DECOYS, PRIOR_SPREAD = 4, 0.4
-PASSING_SHARES = 0.005, 0.011
+# The share that passes is about this many decoys': small in a large set, whose true duplicates add to it.
+PASSING_DECOYS = 6
 LEAST_TAIL, LEAST_TAIL_SCORES, LEAST_FOR_A_TAIL = 0.02, 15, 100
 # A large image's thumbnail has lost its noise, so a copy's detail agrees closely, and another photo's does not.
 LARGE_REDUCTION, LEAST_LARGE_DETAIL = 4, 0.9
@@ -32,15 +33,15 @@ LARGE_REDUCTION, LEAST_LARGE_DETAIL = 4, 0.9
 
 class Rule(NamedTuple):
     spreads: float  # the bar lies this many standard deviations above the decoys' median,
-    passing: int  # or lower, where about this many of them would pass it,
+    shares: tuple[float, float] | None  # or lower, where a share within this range would pass it,
     least: float  # and never below this.
-    least_step: float  # from the bar to beyond doubt, which is otherwise as far again as from the median
+    least_step: float = 0  # from the bar to beyond doubt, which is otherwise as far again as from the median
 
 
-DETAIL = Rule(spreads=3.5, passing=0, least=0.5, least_step=0)
-AUGMENTED = Rule(spreads=5, passing=0, least=0.5, least_step=0)
-# Where every image has close look-alikes, only suspicion tells copies apart, so it allows some false alarms.
-SUSPICION = Rule(spreads=6.5, passing=6, least=0.8, least_step=1)
+DETAIL = Rule(spreads=3.5, shares=(0.002, 0.002), least=0.5)
+AUGMENTED = Rule(spreads=5, shares=None, least=0.5)
+# Where every image has close look-alikes, it is mostly suspicion that tells copies apart, so it gets the larger share.
+SUSPICION = Rule(spreads=6.5, shares=(0.004, 0.011), least=0.8, least_step=1)
 
 
 class Bar:
@@ -48,12 +49,12 @@ class Bar:
         low, self._centre, high = map(float, np.quantile(scores if len(scores) else 0, [0.25, 0.5, 0.75]))
         variance = np.average([((high - low) / 1.349) ** 2, PRIOR_SPREAD**2], weights=[len(scores), PRIOR_DECOYS])
         height = self._centre + rule.spreads * np.sqrt(variance)
-        if rule.passing and len(scores) >= LEAST_FOR_A_TAIL:
+        if rule.shares and len(scores) >= LEAST_FOR_A_TAIL:
             # An exponential fitted to the top scores varies far less between draws than the one score at that rank.
             tail = max(LEAST_TAIL, LEAST_TAIL_SCORES / len(scores))
             start = np.quantile(scores, 1 - tail)
-            excess = np.minimum(scores[scores >= start], height) - start
-            share = np.clip(rule.passing / len(scores), *PASSING_SHARES)
+            excess = np.minimum(scores[scores >= start], max(start, height)) - start
+            share = np.clip(PASSING_DECOYS / len(scores), *rule.shares)
             # The fit is itself uncertain: it rests on this many independent pairs, each seen from both sides.
             pairs = tail * len(scores) / per_group / 2
             height = min(height, start + excess.mean() * pairs * ((tail / share) ** (1 / pairs) - 1))
@@ -88,8 +89,8 @@ class Bars:
     def __init__(self, search: WholeSearch) -> None:
         decoys, groups, plain = _decoys(search)
         detail, suspicion = (scores.max(axis=1)[decoys.extent.any(axis=1) & ~plain] for scores in _scores(decoys))
-        self._detail = Bar(detail, DETAIL)
         per_group = min(MOST_PER_GROUP, np.sum(~plain) / len(np.unique(groups))) or 1
+        self._detail = Bar(detail, DETAIL, per_group)
         self._suspicion = Bar(suspicion[detail <= self._detail.height], SUSPICION, per_group)
         self._least_detail = LEAST_LARGE_DETAIL if search.frame.pixel.min() >= LARGE_REDUCTION else -1
         evidence = self.evidence(decoys).max(axis=1)
