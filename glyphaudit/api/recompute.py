@@ -184,10 +184,9 @@ def _agree(key: str, claimed: float | None, actual: float | None) -> bool:
 
 def _same_leaks(claimed: list[NearDuplicates], actual: list[NearDuplicates]) -> bool:
     """The shares are the copy detector's decisions, and have its tolerance."""
-    return [(each.split, each.of, each.total) for each in claimed] == [
-        (e.split, e.of, e.total) for e in actual
-    ] and all(
-        _agree("memorization.rate", said.count / said.total, found.count / found.total)
+    return len(claimed) == len(actual) and all(
+        (said.split, said.of, said.total) == (found.split, found.of, found.total)
+        and _agree("memorization.rate", said.count / found.total, found.count / found.total)
         for said, found in zip(claimed, actual, strict=True)
     )
 

@@ -19,7 +19,7 @@ from glyphaudit.metrics.rows import Array, Floats
 DECOYS = 4000
 LEAST_GROUPS, MOST_PER_GROUP = 8, 4
 # A decoy that is this suspicious is plainly a duplicate. So many of those try their runner-up, up to so many times.
-PLAIN_DUPLICATE, RETRIED_DECOYS, RUNNERS_UP = 0.85, 500, 24
+PLAIN_DUPLICATE, RETRIED_DECOYS, RUNNERS_UP = 0.85, 160, 24
 # The bars let about 1% of look-alikes pass. If far more decoys do, train repeats itself, and that excuses no sample.
 MOST_CHANCE = 0.05
 # Few decoys say little, so a fit starts as if it had seen this many with a wide spread.
