@@ -112,7 +112,9 @@ def _is_copy(found: Overlay) -> bool:
 
 def _template(overlays: list[tuple[int, Overlay]]) -> float:
     """Return the share of the image that several otherwise different sources hold, as they do a banner."""
-    parts = {row: found.evidence for row, found in overlays if found.conflict > min(found.evidence, OTHERWISE_DIFFERENT)}
+    parts = {
+        row: found.evidence for row, found in overlays if found.conflict > min(found.evidence, OTHERWISE_DIFFERENT)
+    }
     return sorted(parts.values())[-TEMPLATE_SOURCES] if len(parts) >= TEMPLATE_SOURCES else 0
 
 
