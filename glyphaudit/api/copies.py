@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
-from pathlib import Path
 from typing import TypeVar
 
 from glyphaudit.api.export import Export, Names
@@ -64,7 +63,7 @@ def export_copies(workspace: Workspace, output: PathLike = "copies.csv", names: 
         file.writelines(part.encode() for part in text)
     private = " The page holds train images whatever their licence: keep it private." if suffix != ".csv" else ""
     note = f"{counted(len(listed), 'flagged sample')}.{private if listed else ''}"
-    return Export(Path(output).expanduser(), found.audit.broken_rules, [note])
+    return Export(target, found.audit.broken_rules, [note])
 
 
 class _Copies:

@@ -75,7 +75,8 @@ def _copies_in_words(rate: Figure) -> str:
     if not flagged:
         return f"No copy of the {train} was found among {samples}"
     are = "is flagged as a copy" if flagged == 1 else "are flagged as copies"
-    kinds = f"{f'{certain:,}' if certain else 'none'} beyond doubt" + f", {identical:,} identical" * bool(identical)
+    kinds = f"{certain:,} beyond doubt" if certain else "none beyond doubt"
+    kinds += f", {identical:,} identical" if identical else ""
     return f"{flagged:,} of {samples} {are} of {counted(sources, 'train image')} ({kinds})"
 
 

@@ -27,8 +27,8 @@ LEAST_SIDE = 96
 LEAST_SHARE = 0.15
 LEAST_EVIDENCE, LEAST_CORRELATION = 0.06, 0.88
 LEAST_PATCH, LEAST_PATCH_CORRELATION = 0.2, 0.96
-# An image's search ends after this many proposed sources have failed.
 TEMPLATE_SOURCES, OTHERWISE_DIFFERENT = 3, 0.35
+# An image's search ends after this many proposed sources have failed.
 MOST_REFUSALS = 8
 TRAIN_BLOCK, QUERY_BLOCK = 64, 8
 
@@ -94,7 +94,7 @@ class RegionSearch:
                 break
         regions: dict[int, Region] = {}
         least = _template(overlays) + LEAST_EVIDENCE
-        for row, found in sorted(overlays, key=lambda pair: pair[1].share * pair[1].correlation):
+        for row, found in sorted(overlays, key=lambda pair: _strength(pair[1])):
             if _is_copy(found) and found.evidence >= least:
                 regions[row] = Region(row, found.affine[:2].ravel(), found.box, found.share, found.correlation)
         return sorted(regions.values(), key=lambda region: (-_strength(region), region.source))
@@ -118,7 +118,7 @@ def _template(overlays: list[tuple[int, Overlay]]) -> float:
     return sorted(parts.values())[-TEMPLATE_SOURCES] if len(parts) >= TEMPLATE_SOURCES else 0
 
 
-def _strength(region: Region) -> float:
+def _strength(region: Region | Overlay) -> float:
     return region.share * region.correlation
 
 
